@@ -35,6 +35,7 @@ async fn reply(service: &Service, request: Request) -> Result<Reply> {
             })
         }
         Request::Prepare(intent) => Reply::Plan(service.prepare(intent).await?),
+        Request::CountSelected(intent) => Reply::Count(service.count_selected(intent).await?),
         Request::DryRun(intent) => Reply::DryRun(service.dry_run(intent).await?),
         Request::Perform { plan, reason } => Reply::Done(service.perform(*plan, reason.as_deref(), &|_| ()).await?),
     })

@@ -3,7 +3,7 @@
 use std::{io, path::Path};
 
 use nix::sys::stat::{Mode, umask};
-use tracing::level_filters::LevelFilter;
+use tracing::{Level, Metadata, level_filters::LevelFilter};
 use tracing_appender::{
     non_blocking::{NonBlockingBuilder, WorkerGuard},
     rolling::{Builder, Rotation},
@@ -12,7 +12,8 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::{
     cli,
-    model::{mask_cards, storable},
+    engine::cluster::log,
+    model::{LogLevel, mask_cards, storable},
 };
 
 const DAYS_KEPT: usize = 14;
@@ -35,11 +36,48 @@ pub fn start(folder: &Path, also_stderr: bool) -> Option<WorkerGuard> {
     let (file, guard) = appender.ok().map(|appender| writer.finish(appender)).unzip();
     let to_file = file.map(|file| fmt::layer().with_target(false).with_writer(move || Masked(file.clone())));
     let to_stderr = fmt::layer().with_target(false).log_internal_errors(false).with_writer(|| Masked(io::stderr()));
+    let to_database = fmt::layer().with_target(false).with_level(false).without_time().with_writer(ToDatabase);
     // Libraries' own lines may quote a query or a URL, so only ours are kept.
     let ours = Targets::new().with_target("batchq", LevelFilter::INFO);
-    tracing_subscriber::registry().with(to_file).with(also_stderr.then_some(to_stderr)).with(ours).init();
+    tracing_subscriber::registry()
+        .with(to_file)
+        .with(also_stderr.then_some(to_stderr))
+        .with(to_database)
+        .with(ours)
+        .init();
     std::panic::set_hook(Box::new(|panic| tracing::error!("{}", storable(&panic.to_string()))));
     guard
+}
+
+struct ToDatabase;
+
+struct StoredLine(LogLevel);
+
+impl fmt::MakeWriter<'_> for ToDatabase {
+    type Writer = StoredLine;
+
+    fn make_writer(&self) -> StoredLine {
+        StoredLine(LogLevel::Info)
+    }
+
+    fn make_writer_for(&self, line: &Metadata) -> StoredLine {
+        StoredLine(match *line.level() {
+            Level::ERROR => LogLevel::Error,
+            Level::WARN => LogLevel::Warn,
+            _ => LogLevel::Info,
+        })
+    }
+}
+
+impl io::Write for StoredLine {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        log::note(self.0, &String::from_utf8_lossy(line));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Each line comes in one write, so no card number is cut in two.

@@ -73,6 +73,7 @@ impl Running {
                 continue;
             };
             let asked = async { reloads::last_asked(&mut db.read().await?).await }.await.unwrap_or(answered);
+            let before = self.service().config.clone();
             let outcome = if hung_up || asked != answered { Some(self.reload().await) } else { None };
             let edits = self.read().await.map(|(_, changes)| changes);
             if let Some(outcome) = &outcome {
@@ -90,7 +91,7 @@ impl Running {
                 node.report(unloaded).await;
             }
             if let Some(outcome) = outcome
-                && self.answer(node, asked, hung_up, outcome).await.is_ok()
+                && self.answer(node, asked, hung_up, outcome, &before).await.is_ok()
             {
                 answered = asked;
             }
@@ -128,6 +129,7 @@ impl Running {
         number: i64,
         hung_up: bool,
         outcome: Result<ConfigChanges>,
+        before: &Config,
     ) -> Result<()> {
         let refused = outcome.as_ref().err().map(words);
         let answer = Reloaded { node: node.name().into(), changes: outcome.unwrap_or_default(), refused };
@@ -135,7 +137,8 @@ impl Running {
         let mut tx = self.service().db.write().await?;
         reloads::answer(&mut tx, node.id(), number, &answer).await?;
         if hung_up || answer.refused.is_some() || !answer.changes.is_empty() {
-            tx.audit("batchq", "node reload", node.name(), hung_up.then_some("SIGHUP"), &answer.to_string()).await?;
+            let result = [vec![answer.to_string()], before.differences(&self.service().config)].concat().join("; ");
+            tx.audit("batchq", "node reload", node.name(), hung_up.then_some("SIGHUP"), &result).await?;
         }
         tx.signal(Signal::Changed);
         Ok(tx.commit().await?)

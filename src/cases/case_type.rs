@@ -96,6 +96,7 @@ impl CaseType for UserCases {
         for case in cases {
             views.push(view::view(tx, self, case.typed()?, whole).await?);
         }
+        view::add_columns(tx, &self.config, &mut views).await?;
         Ok(views)
     }
 

@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::case::{CaseBody, CaseProgress};
 use crate::{
     config::{Config, HandlerKind},
-    engine::{Claimed, cases::places, records::search},
-    model::{CaseId, CaseKind, Direction, Paging, RecordFilter, RecordId, SearchValue},
+    engine::{cases::places, records::search},
+    model::{CaseId, CaseKind, Direction, Paging, RecordFilter, RecordId, SearchValue, Subject},
     store::{Json, Tx},
 };
 
@@ -51,8 +51,7 @@ pub async fn records_behind(tx: &mut Tx, config: &Config, id: CaseId) -> Result<
         return Ok(Vec::new());
     };
     let titles = body.history.iter().filter_map(|event| event.by.as_deref()).chain([case.created_by.as_str()]);
-    let mut ids =
-        Vec::from_iter(titles.filter_map(Claimed::id_in_title).chain(body.taken.iter().map(|taken| taken.record)));
+    let mut ids = Vec::from_iter(titles.filter_map(record_in).chain(body.taken.iter().map(|taken| taken.record)));
     for (name, queue) in config.queues.iter().filter(|_| case.progress.key.is_some()) {
         let kind = queue.handler.as_ref().map(|handler| &handler.kind);
         if matches!(kind, Some(HandlerKind::Case(handler)) if handler.name == case.name) {
@@ -62,4 +61,8 @@ pub async fn records_behind(tx: &mut Tx, config: &Config, id: CaseId) -> Result<
         }
     }
     Ok(ids)
+}
+
+fn record_in(title: &str) -> Option<RecordId> {
+    if let Subject::Record(id) = Subject::opener(title)? { Some(id) } else { None }
 }

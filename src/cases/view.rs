@@ -9,13 +9,16 @@ use super::{
     context::UserCases,
 };
 use crate::{
-    config::{Awaited, CaseConfig, Does},
+    config::{Awaited, CaseConfig, Config, Does},
     engine::cases::places,
     model::*,
+    rules::Scope,
     store::{Json, Tx},
 };
 
 const MAX_SUBCASES: usize = 100;
+const BODIES_AT_ONCE: usize = 20;
+const MAX_COLUMN_BYTES: usize = 200;
 
 pub async fn view(tx: &mut Tx, context: &UserCases, case: StoredCase, whole: bool) -> Result<Case> {
     let progress = &case.progress;
@@ -57,12 +60,39 @@ pub async fn view(tx: &mut Tx, context: &UserCases, case: StoredCase, whole: boo
         actions: offered.iter().flat_map(|assign| assign.actions.keys().cloned()).collect(),
         goal: clocks.and_then(|clocks| clocks.goal),
         deadline: clocks.and_then(|clocks| clocks.deadline),
+        columns: Default::default(),
         steps_are_current: is_current,
         whole: if whole { Some(story(tx, &case, &definition, is_current).await?) } else { None },
         waits_for,
         until,
     };
     Ok(case.view(CaseDetail::User(detail.into())))
+}
+
+/// Fills in what today's `columns` give. They see the data as it is shown, masked.
+pub async fn add_columns(tx: &mut Tx, config: &Config, views: &mut [Case]) -> Result<()> {
+    let columns = |case: &Case| Some(&config.cases.get(&case.name)?.columns).filter(|columns| !columns.is_empty());
+    let mut wanted = Vec::from_iter(views.iter_mut().filter_map(|case| Some((columns(case)?, case))));
+    for some in wanted.chunks_mut(BODIES_AT_ONCE) {
+        let ids = Vec::from_iter(some.iter().map(|(_, case)| case.id));
+        for (stored, Json(CaseBody { mut data, .. })) in places::load::<CaseProgress, _>(tx, ids).await? {
+            let Some((columns, case)) = some.iter_mut().find(|(_, case)| case.id == stored.id) else { continue };
+            let CaseDetail::User(detail) = &mut case.detail else { continue };
+            mask_json(&mut data);
+            let scope = Scope::of(&data, config.timezone, &config.calendars);
+            for (name, expression) in columns.iter() {
+                // A field may come only at a later step.
+                let mut value = expression.value(&scope).unwrap_or_default();
+                mask_json(&mut value);
+                let text = value.to_string();
+                if text.len() > MAX_COLUMN_BYTES {
+                    value = format!("{}…", &text[..text.floor_char_boundary(MAX_COLUMN_BYTES)]).into();
+                }
+                detail.columns.insert(name.clone(), value);
+            }
+        }
+    }
+    Ok(())
 }
 
 async fn story(tx: &mut Tx, case: &StoredCase, definition: &CaseConfig, is_current: bool) -> Result<UserStory> {

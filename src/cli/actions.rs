@@ -45,6 +45,11 @@ impl Cli<'_> {
                 let details = self.service.prepare(intent).await?.details;
                 (json!({ "summary": details }), details)
             }
+            Intent::Tune(..) | Intent::MendRow(..) => {
+                let plan = self.service.prepare(intent).await?;
+                let lines = [vec![format!("{}.", plan.title)], plan.details, plan.warnings].concat();
+                (json!({ "summary": lines }), lines)
+            }
             Intent::Reactivate(_) | Intent::ReactivateAll(_) => {
                 let runs = self.service.prepare(intent).await?.warnings;
                 if runs.is_empty() {

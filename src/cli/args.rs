@@ -8,6 +8,7 @@ pub use super::options::Options;
 use super::{
     desk::{ActionsOnly, DeskCommand},
     output::{ListArgs, PagedList},
+    present::PresentCommand,
     views::ViewCommand,
 };
 use crate::{
@@ -121,6 +122,8 @@ pub enum Operation {
     #[command(subcommand)]
     Record(RecordCommand),
     #[command(flatten)]
+    Present(PresentCommand),
+    #[command(flatten)]
     View(ViewCommand),
     #[command(flatten)]
     Desk(DeskCommand),
@@ -210,6 +213,12 @@ pub enum CaseCommand {
     Show { id: CaseId },
     /// List the steps of your own types, with how many cases stand at each
     Steps(ListArgs),
+    /// List the first thousand rows that an ingestion or a flow's run has rejected
+    Rejected {
+        id: CaseId,
+        #[command(flatten)]
+        list: ListArgs,
+    },
 }
 
 #[derive(Subcommand)]
@@ -225,6 +234,16 @@ pub enum RecordCommand {
     },
     /// Show a record with its payload and attempts
     Show { id: RecordId },
+    /// Print the end of what a record's command has written, masked
+    Log {
+        id: RecordId,
+        /// Go on printing until the record has run
+        #[arg(long, short)]
+        follow: bool,
+        /// Of this attempt, and not the last
+        #[arg(long, value_name = "N", conflicts_with = "follow")]
+        attempt: Option<i64>,
+    },
 }
 
 #[derive(Subcommand)]

@@ -19,11 +19,16 @@ pub enum DeskCommand {
     /// List what waits for a person, take it, and act on it
     #[command(subcommand)]
     Work(WorkCommand),
-    /// Add a note to a case, a dispute or a record
+    /// Add a note to a case, a dispute or a record, or for the next shift
     Note {
         /// Where a number names several things: record/7, issuer/7 or acquirer/7
-        id: String,
-        text: String,
+        #[arg(required_unless_present = "shift")]
+        id: Option<String>,
+        #[arg(required_unless_present = "shift")]
+        text: Option<String>,
+        /// A note for the handover
+        #[arg(long, value_name = "TEXT", conflicts_with_all = ["id", "text"])]
+        shift: Option<String>,
     },
     /// List, approve and reject the actions that wait for a second operator
     #[command(subcommand)]
@@ -85,9 +90,10 @@ impl Cli<'_> {
             DeskCommand::Work(WorkCommand::Act { action, ids }) => {
                 self.act(Intent::on_each(&self.waiting(ids).await?, &action)?).await
             }
-            DeskCommand::Note { id, text } => {
-                self.act_because(Intent::Note(vec![self.service.subject(&id, false).await?]), Some(&text)).await
+            DeskCommand::Note { id: Some(id), text, .. } => {
+                self.act_because(Intent::Note(vec![self.service.subject(&id, false).await?]), text.as_deref()).await
             }
+            DeskCommand::Note { id: None, shift, .. } => self.act_because(Intent::ShiftNote, shift.as_deref()).await,
             DeskCommand::Approval(ApprovalCommand::List(list)) => self.list(Approvals.into(), list).await,
             DeskCommand::Approval(ApprovalCommand::Show { id }) => self.show(Subject::Approval(id).into()).await,
         }

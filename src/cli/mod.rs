@@ -7,6 +7,7 @@ pub mod environment;
 mod help;
 mod options;
 mod output;
+mod present;
 mod run;
 mod session;
 mod views;

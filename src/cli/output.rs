@@ -76,7 +76,7 @@ impl Output {
 
     /// For a list that is no kind of row: these fields of each.
     pub fn table(self, fields: &[&'static str], rows: &[impl Serialize]) -> Result<Vec<String>> {
-        let cells = |row: Value| fields.iter().map(|field| column(field).text(text(&row[field]))).collect();
+        let cells = |row: Value| fields.iter().map(|field| column(*field).text(text(&row[field]))).collect();
         let rows: Result<Vec<_>, _> = rows.iter().map(|row| serde_json::to_value(row).map(cells)).collect();
         Ok(PlainTable::default().lines(&rows?))
     }

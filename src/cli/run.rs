@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::ConfigSource,
     model::*,
-    rows::{FLOWS, LISTENERS, QUEUES, RunsOf, SCHEDULES, STEPS, export::json_line},
+    rows::{FLOWS, LISTENERS, QUEUES, RejectsOf, RunsOf, SCHEDULES, STEPS, export::json_line},
     service::{BUILT_IN_TABLES, Service},
 };
 
@@ -57,6 +57,9 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
             cli.paged(RecordFilter { since, until, ..*filter }.into(), list).await
         }
         Operation::Record(RecordCommand::Show { id }) => cli.show(Subject::Record(id).into()).await,
+        Operation::Record(RecordCommand::Log { id, follow, attempt }) => cli.record_log(id, attempt, follow).await,
+        Operation::Case(CaseCommand::Rejected { id, list }) => cli.list(RejectsOf(id).into(), list).await,
+        Operation::Present(command) => cli.present(command).await,
         Operation::Dispute(command) => cli.dispute(command).await,
         Operation::Flow(command) => cli.flow(command).await,
         Operation::File(FileCommand::Try { file, flow, listener, format }) => {

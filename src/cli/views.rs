@@ -17,7 +17,7 @@ use crate::{
         *,
     },
     service::MAX_HITS,
-    widgets::{clock::ScreenClock, grid::PlainTable, sheet::DetailSheet, text::unstyled},
+    widgets::{clock::ScreenClock, grid::PlainTable},
 };
 
 #[derive(Subcommand)]
@@ -117,14 +117,10 @@ impl Cli<'_> {
     }
 
     fn details(&self, row: &dyn RowKind) -> Vec<String> {
-        let mut sheet = DetailSheet::printed();
-        row.describe(sheet.heading(row.title()), self.clock());
-        let mut lines = Vec::from_iter(sheet.finish().iter().map(unstyled));
-        lines.pop_if(|line| line.is_empty());
-        lines
+        export::printed(row, self.clock())
     }
 
-    fn clock(&self) -> ScreenClock {
+    pub fn clock(&self) -> ScreenClock {
         ScreenClock { now: self.service.db.now(), zone: self.out.zone, is_printed: true }
     }
 

@@ -26,6 +26,9 @@ pub struct CaseConfig {
     /// The fields of its data that `find` and `erase` know it by. A dot leads into an object.
     #[serde(default)]
     pub search: Vec<String>,
+    /// What its cases show in lists and confirmations: for each column's name, an expression over their data.
+    #[serde(default)]
+    pub columns: BTreeMap<String, Expression>,
     pub steps: CaseSteps,
     /// The section as JSON, and its fingerprint.
     #[serde(skip)]

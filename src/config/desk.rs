@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Address, period::PeriodSetting};
-use crate::model::{AlertEvent, DAY, Guarded, QueueName};
+use crate::model::{AlertEvent, DAY, Guarded, HOUR, QueueName};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -51,8 +51,6 @@ pub struct AttentionConfig {
     #[serde(with = "PeriodSetting")]
     pub backlog_age: Duration,
 }
-
-const HOUR: Duration = Duration::from_secs(3600);
 
 impl Default for AttentionConfig {
     fn default() -> Self {

@@ -54,6 +54,8 @@ pub struct SqlConfig {
 pub struct CommandConfig {
     pub words: Vec<String>,
     pub args: Vec<Template>,
+    /// Its words on one line, without secrets.
+    pub title: String,
 }
 
 #[derive(Clone, Debug)]
@@ -121,8 +123,10 @@ impl TryFrom<RawHandler> for HandlerConfig {
         };
         let found = [
             all.sql.map(|statements| HandlerKind::Sql(SqlConfig { statements, params: all.params.take() })),
-            all.command
-                .map(|words| HandlerKind::Command(CommandConfig { words, args: all.args.take().unwrap_or_default() })),
+            all.command.map(|words| {
+                let title = one_line(&words.join(" "));
+                HandlerKind::Command(CommandConfig { words, args: all.args.take().unwrap_or_default(), title })
+            }),
             all.http.map(http).transpose()?,
             all.mail.map(HandlerKind::Mail),
             all.jms.map(|jms| HandlerKind::Jms(JmsHandler { json: all.json.take(), ..jms }.into())),
@@ -169,6 +173,20 @@ fn own_header(name: &str) -> Result<HeaderName, String> {
 }
 
 impl HandlerKind {
+    /// Its statement, command or request as it is written, without secrets.
+    pub fn in_words(&self) -> String {
+        let words = match self {
+            Self::Sql(sql) => sql.statements.join("; "),
+            Self::Command(command) => return command.title.clone(),
+            Self::Http(http) => format!("{} {}", http.method, http.url),
+            Self::Mail(_) => "sending a mail".into(),
+            Self::Case(case) => format!("{} a case of {}", case.act.as_deref().unwrap_or("open"), case.name),
+            Self::Flow(name) => format!("flow {name}"),
+            Self::Jms(_) => "sending a message to a broker".into(),
+        };
+        one_line(&words)
+    }
+
     pub fn noun(&self) -> &'static str {
         self.into()
     }
@@ -198,4 +216,8 @@ impl HandlerKind {
         };
         templates.into_iter().flat_map(Template::expressions).chain(bare).collect()
     }
+}
+
+fn one_line(text: &str) -> String {
+    super::secret::without_secrets(&Vec::from_iter(text.split_whitespace()).join(" "))
 }

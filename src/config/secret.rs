@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::model::mask_cards;
 use anyhow::{Context, Result};
+use regex::Regex;
+use std::sync::LazyLock;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Secret {
@@ -30,4 +33,28 @@ impl Secret {
             }
         }
     }
+}
+
+pub(super) const HIDDEN: &str = "****";
+/// In a name, any of these says that its value is a secret.
+const SECRET_WORDS: &str =
+    "pass(?:word|wd|phrase)?|pwd|secret|token|api[-_]?key|access[-_]?key|credential|authorization";
+
+/// Each finds a secret after its first group.
+pub(super) static IN_TEXT: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let value = r#"(?:'[^']*'|"[^"]*"|[^\s'"&;{][^\s'"&;]*)"#;
+    let patterns = [
+        r"(://[^/\s:@]*:)[^/\s]*(?<end>@)".into(),
+        r"([?&][\w.-]+=)[^\s&#{'\x22]+".into(),
+        format!(r#"((?:{SECRET_WORDS})["']?\s*[=:]\s*(?:bearer\s+|basic\s+)?){value}"#),
+        format!(r"((?:\bbearer|(?:^|\s)--?[\w-]*(?:{SECRET_WORDS})|identified by|password)\s+){value}"),
+        r"((?:^|\s)(?:-u|--user)[ =]\S*?:)\S+".into(),
+    ];
+    patterns.iter().filter_map(|pattern| Regex::new(&format!("(?i){pattern}")).ok()).collect()
+});
+
+/// Hides card numbers, a URL's password and query values, and whatever follows a word such as `password`.
+pub(super) fn without_secrets(text: &str) -> String {
+    let hide = |text: String, secret: &Regex| secret.replace_all(&text, format!("${{1}}{HIDDEN}${{end}}")).into_owned();
+    mask_cards(&IN_TEXT.iter().fold(text.into(), hide)).into()
 }

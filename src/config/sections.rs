@@ -42,7 +42,7 @@ fn without_passwords(value: &Value) -> serde_json::Value {
 
 pub(super) fn fingerprint_of_job(section: Option<&Value>) -> Fingerprint {
     let mut section = section.and_then(Value::as_table).cloned().unwrap_or_default();
-    section.remove("access_group");
+    section.retain(|key, _| !["access_group", "finish_by"].contains(&key));
     Fingerprint::of(&without_passwords(&section.into()))
 }
 

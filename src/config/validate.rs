@@ -17,7 +17,7 @@ use crate::{
 };
 
 const SECOND: Duration = Duration::from_secs(1);
-pub(super) const MAX_THREADS: usize = 1000;
+pub const MAX_THREADS: usize = 1000;
 
 impl Config {
     pub(super) fn validate(&self) -> Result<(), Problem> {

@@ -12,7 +12,7 @@ use super::{
     period::PeriodSetting,
 };
 use crate::{
-    model::{Fingerprint, OffHours, QueueName, Zone},
+    model::{Fingerprint, FinishBy, OffHours, QueueName, Zone},
     rules::Expression,
 };
 
@@ -45,6 +45,8 @@ pub struct QueueConfig {
     /// In place of `attention.backlog_age`.
     #[serde(with = "PeriodSetting")]
     pub backlog_age: Option<Duration>,
+    /// When the records that are due must be done.
+    pub finish_by: Option<FinishBy>,
     /// Card numbers in payloads and keys are cut before they are stored.
     pub mask: bool,
 }
@@ -105,6 +107,8 @@ pub struct ScheduleConfig {
     pub retry_delay: Option<Duration>,
     #[serde(with = "PeriodSetting")]
     pub timeout: Option<Duration>,
+    /// When a run must be done.
+    pub finish_by: Option<FinishBy>,
 }
 
 /// What becomes of the slots that passed without a run.
@@ -163,6 +167,8 @@ pub struct JobConfig {
     pub handler: HandlerConfig,
     pub on_completed: Option<QueueName>,
     pub on_failed: Option<QueueName>,
+    /// When a case of it must be done.
+    pub finish_by: Option<FinishBy>,
     /// Of what it selects and does. A URL's credentials are left out, so that they can be changed under a running case.
     #[serde(skip)]
     pub fingerprint: Fingerprint,

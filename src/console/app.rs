@@ -31,7 +31,8 @@ pub struct Notice {
 pub enum Prompt {
     /// Holds the filter to go back to.
     Filter(String),
-    Find,
+    /// Holds the suggestion that the operator has moved to.
+    Find(Option<usize>),
 }
 
 /// Keeps a reason that is typed where no dialog has opened from running as keys.
@@ -115,6 +116,11 @@ impl App {
 
     pub fn on_list(&mut self, change: impl FnOnce(&mut List)) {
         self.screen_mut().list_mut().map(change);
+    }
+
+    /// The names of the screens that `Esc` goes back through, and then of this one.
+    pub fn crumbs(&self) -> Vec<String> {
+        std::iter::once(self.view.to_string()).chain(self.trail.iter().map(Screen::title)).collect()
     }
 
     /// The open confirmation. No dialog opens over one.

@@ -6,7 +6,7 @@ use super::{
     screen::Pane,
     views::View,
 };
-use crate::model::{Case, Intent};
+use crate::model::{Case, CaseId, Intent, RecordId};
 use crate::rows::{Listing, RowLink};
 
 #[derive(Clone)]
@@ -36,12 +36,22 @@ pub enum Command {
     Finalise(Box<Case>),
     /// The form for a new Batch Job, or for changing this one.
     EditJob(Option<Box<Case>>),
+    /// The editor, with a title and the JSON that it starts from.
+    EditJson(String, serde_json::Value, Edited),
     Help,
     Redraw,
     /// Text is being typed where nothing takes it.
     IgnoreTyping,
     AskToQuit,
     Quit,
+}
+
+/// What the editor's JSON is for.
+#[derive(Clone, Copy)]
+pub enum Edited {
+    Payload(RecordId),
+    /// The rejected row at this line.
+    Row(CaseId, i64),
 }
 
 impl Command {
@@ -61,4 +71,12 @@ pub enum Group {
     Look,
     Move,
     Console,
+}
+
+pub struct KeyHelp {
+    pub group: Group,
+    pub label: &'static str,
+    pub help: &'static str,
+    /// What it does to the present selection, if it applies.
+    pub verb: Option<&'static str>,
 }

@@ -5,8 +5,8 @@ use strum::IntoEnumIterator;
 
 use super::{
     app::App,
-    command::{Command, Group},
-    offers::{self, Offered, changes, desk},
+    command::{Command, Group, KeyHelp},
+    offers::{self, Offered, changes, desk, looks},
     panes::Motion,
     views::View,
 };
@@ -42,9 +42,16 @@ pub fn binding(key: KeyCode) -> Option<&'static Binding> {
     BINDINGS.iter().find(|binding| binding.keys.contains(&key))
 }
 
-/// Each key's group, label and help.
-pub fn listed() -> Vec<(Group, &'static str, &'static str)> {
-    BINDINGS.iter().map(|binding| (binding.group, binding.label, binding.help)).collect()
+/// The keys that this console has.
+pub fn listed(app: &App) -> Vec<KeyHelp> {
+    let own = BINDINGS.iter().filter(|binding| binding.group != Group::Change || app.session.read_only.is_none());
+    own.map(|binding| KeyHelp {
+        group: binding.group,
+        label: binding.label,
+        help: binding.help,
+        verb: binding.verb(app),
+    })
+    .collect()
 }
 
 /// A command that is in the help and not in the footer.
@@ -76,11 +83,11 @@ pub static BINDINGS: &[Binding] = bindings! {
     Change  "A"         &[Char('A')], "(Re)activate; act; approve", |app, _| changes::activate(app);
     Change  "F"         &[Char('F')], "Finalise a Batch Job", |app, _| changes::finalise(app);
     Change  "N"         &[Char('N')], "New Batch Job", |app, _| changes::new_job(app);
-    Change  "C"         &[Char('C')], "Change a Batch Job", |app, _| changes::change_job(app);
+    Change  "C"         &[Char('C')], "Tune; change a Batch Job", |app, _| changes::change(app);
     Change  "X"         &[Char('X')], "Cancel; reject a proposal", |app, _| changes::cancel(app);
     Change  "H"         &[Char('H')], "Hold records", |app, _| changes::hold(app);
     Change  "D"         &[Char('D')], "Dismiss records", |app, _| changes::dismiss(app);
-    Change  "E"         &[Char('E')], "Edit a record's payload", |app, _| desk::edit(app);
+    Change  "E"         &[Char('E')], "Edit a payload or a row", |app, _| desk::edit(app);
     Change  "K"         &[Char('K')], "Acknowledge an alert", |app, _| desk::acknowledge(app);
     Change  "Z"         &[Char('Z')], "Snooze an alert", |app, _| desk::snooze(app);
     Change  "T"         &[Char('T')], "Take work, or give it back", |app, _| desk::take(app);
@@ -89,16 +96,22 @@ pub static BINDINGS: &[Binding] = bindings! {
     Change  "W"         &[Char('W')], "Stop all, or undo that", |app, _| changes::all_at_once(app);
     Change  "L"         &[Char('L')], "Reload the configuration", |_, _| Ok(("", Command::Confirm(Intent::Reload)));
     Change  "P"         &[Char('P')], "Erase the customer found", |app, _| desk::erase(app);
+    Change  "I"         &[Char('I')], "Import disputes", |app, _| desk::import(app);
     Change  "O"         &[Char('O')], "Rotate the sealing key", |_, _| Ok(("", Command::Confirm(Intent::RotateKey)));
     Move    "Enter"     &[Enter], "Open", |app, _| offers::open(app);
+    Look    "l"         &[Char('l')], "Output; a node's log", |app, _| looks::log(app);
+    Look    "t"         &[Char('t')], "Trace", |app, _| looks::trace(app);
+    Move    "r"         &[Char('r')], "What is running", |app, _| looks::running(app);
     Move    "w"         &[Char('w')], "What waits for a person", |app, _| offers::work(app);
     Move    "Esc"       &[Esc], "Back; it never quits", |app, _| offers::back(app);
     Look    "Space"     &[Char(' ')], "Mark a row", |app, _| offers::mark(app);
     Look    "a"         &[Char('a')], "Mark all that match", |app, _| offers::mark_all(app);
+    Look    "m"         &[Char('m')], "Mark a range", |app, _| offers::mark_range(app);
     Move    "Tab"       &[Tab, BackTab, Right, Left], "Next pane", offers::next_pane;
     Look    "/"         &[Char('/')], "Filter this list", |app, _| offers::filter(app);
     Look    "f"         &[Char('f')], "Show one part or period", |app, _| offers::scope(app);
     Move    ":"         &[Char(':')], "Find anything, or a view", |_, _| Ok(("find", Command::Find));
+    Look    "v"         &[Char('v')], "Show its definition", |app, _| looks::definition(app);
     Look    "s o"       &[Char('s'), Char('o')], "Sort by a column; reverse", offers::sort;
     Look    "z"         &[Char('z')], "Zoom this pane", |app, _| offers::zoom(app);
     Look    "e"         &[Char('e')], "Export this list", |app, _| offers::export(app);

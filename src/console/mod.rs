@@ -10,6 +10,7 @@ mod draw;
 mod feed;
 mod keys;
 mod offers;
+mod palette;
 mod panes;
 mod request;
 mod screen;
@@ -80,6 +81,8 @@ async fn operate(link: &Channel, terminal: &mut Terminal, look: Capabilities) {
     let mut refresh = interval(REFRESH);
     refresh.set_missed_tick_behavior(MissedTickBehavior::Skip);
     let mut draw_at = Some(started);
+    // What an operator has just asked for is drawn as it comes.
+    let mut is_refreshing = true;
     loop {
         let frames = terminal.frames.clone();
         // The painter takes one frame at a time, so a terminal that stops reading holds up only the drawing.
@@ -101,11 +104,12 @@ async fn operate(link: &Channel, terminal: &mut Terminal, look: Capabilities) {
                     terminal.size = (columns, rows);
                 }
                 app.at(started.elapsed()).on_event(event);
+                is_refreshing = false;
                 Duration::ZERO
             }
             Some((ticket, answer)) = answers.next() => {
                 app.at(started.elapsed()).on_answer(ticket, answer);
-                if answers.is_empty() { Duration::ZERO } else { GATHER }
+                if answers.is_empty() || !is_refreshing { Duration::ZERO } else { GATHER }
             }
             () = sleep_until(started + due.unwrap_or_default()), if due.is_some() => {
                 app.at(started.elapsed()).on_due();
@@ -114,6 +118,7 @@ async fn operate(link: &Channel, terminal: &mut Terminal, look: Capabilities) {
             _ = refresh.tick() => {
                 app.session = (link.session)();
                 app.at(started.elapsed()).on_tick(link.in_flight());
+                is_refreshing = true;
                 GATHER
             }
             permit = ready_to_draw => {

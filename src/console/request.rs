@@ -20,6 +20,8 @@ pub enum Request {
     Prepare(Intent),
     /// Says what a retry or a new job would do, and changes nothing.
     DryRun(Intent),
+    /// How many records a job would take.
+    CountSelected(Intent),
     Perform {
         plan: Box<Plan>,
         reason: Option<String>,
@@ -42,8 +44,8 @@ impl Request {
     pub fn is_heavy(&self) -> bool {
         match self {
             Self::Rows(listing, _) => listing.info().is_heavy,
-            Self::Prepare(intent) => matches!(intent, Intent::Erase(_)),
-            Self::Count(_) => true,
+            Self::Prepare(intent) => matches!(intent, Intent::Erase(_) | Intent::ImportDisputes(_)),
+            Self::Count(_) | Self::CountSelected(_) => true,
             _ => false,
         }
     }

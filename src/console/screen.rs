@@ -4,7 +4,7 @@ use std::mem::discriminant;
 
 use super::feed::Feed;
 use super::panes::{Motion, detail::Detail, list::List};
-use crate::rows::{Item, Listing};
+use crate::rows::{Item, Listing, RowId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Pane {
@@ -26,6 +26,8 @@ pub struct Screen {
     pub zoomed: bool,
     /// The list that led straight here, because it had one row.
     pub way_in: Option<Listing>,
+    /// The row of the first list that the second has been narrowed to.
+    pub narrowed_by: Option<RowId>,
 }
 
 impl Screen {
@@ -35,6 +37,10 @@ impl Screen {
 
     pub fn page(listing: Listing) -> Self {
         Self { detail: Detail::of(listing), focus: Pane::Detail, ..Self::default() }
+    }
+
+    pub fn title(&self) -> String {
+        self.lists.first().map_or_else(|| self.detail.title(), |list| list.title.clone())
     }
 
     /// What it shows, if it has no lists.
@@ -95,6 +101,13 @@ impl Screen {
     }
 
     pub fn follow_selection(&mut self) {
+        if let [first, second] = &mut self.lists[..]
+            && let Some(row) = first.selected().filter(|row| first.len() > 1 && self.narrowed_by != Some(row.id()))
+            && let Some((name, listing)) = row.narrowing()
+        {
+            self.narrowed_by = Some(row.id());
+            second.set_scope(Some(name), listing);
+        }
         self.detail.follow(self.lists.get(self.followed).and_then(List::selected));
     }
 

@@ -6,24 +6,23 @@ use tui_input::Input;
 use super::{
     app::{App, Prompt, StrayText},
     command::{Command, Group},
-    dialogs::{Choose, Confirm, Dialog, DialogOutcome, Help, JobEditor},
+    dialogs::{Choose, Confirm, Dialog, DialogOutcome, Help, JobEditor, JsonEditor},
     feed::Feed,
     keys::{self, CTRL_C, CTRL_L},
+    palette::suggestions,
     panes::{detail::Detail, list::List},
     request::Request,
     screen::{Pane, Screen},
     views::View,
 };
-use crate::model::{Intent, mask_cards};
-use crate::rows::{RowLink, SearchFor};
+use crate::model::Intent;
+use crate::rows::RowLink;
 use crate::widgets::{form::edit, theme::Tone};
 
 /// How many opened screens `Esc` can go back through.
 const TRAIL: usize = 32;
 /// After a refused change, these letters are still taken for keys. Any other that is no change starts a reason.
 const KEYS_AFTER_REFUSAL: &str = "jkgGwq";
-const NOTHING_FOUND: &str =
-    "Nothing is found. Try a case number, ARN, RRN, last four digits, amount, merchant, key or file name.";
 
 impl App {
     pub fn on_event(&mut self, event: Event) {
@@ -115,7 +114,7 @@ impl App {
             DialogOutcome::Propose(intent) => self.obey(Command::Confirm(intent)),
             DialogOutcome::Perform(plan, reason) => {
                 // A note, or taking work, leaves the cursor on its row.
-                if !matches!(plan.intent, Intent::Note(_) | Intent::Take(_) | Intent::GiveBack(_)) {
+                if !matches!(plan.intent, Intent::Note(_) | Intent::ShiftNote | Intent::Take(_) | Intent::GiveBack(_)) {
                     self.last_change = Some(plan.intent.clone());
                 }
                 let ticket = self.start(Request::Perform { plan, reason });
@@ -127,6 +126,7 @@ impl App {
                 let was_typed_in = matches!(self.dialogs.pop(), Some(Dialog::Confirm(confirm)) if confirm.is_typed_in);
                 match self.dialogs.last_mut() {
                     Some(Dialog::Job(editor)) => editor.on_refusal(refusal),
+                    Some(Dialog::Editor(editor)) => editor.refusal = Some(refusal),
                     _ => {
                         self.stray_text = if was_typed_in { StrayText::Ignored } else { StrayText::Expected };
                         self.tell(Tone::Warning, refusal.message);
@@ -140,25 +140,38 @@ impl App {
         let Some((prompt, mut input)) = self.prompt.take() else { return };
         match (key, prompt) {
             (Some(KeyCode::Esc), Prompt::Filter(before)) => self.on_list(|list| list.set_filter(&before)),
-            (Some(KeyCode::Enter), Prompt::Find) if !input.value().trim().is_empty() => {
-                let text = input.value().trim();
-                match View::named(text) {
-                    Some(view) => self.show(view),
-                    None => {
-                        let title = format!("Found by {}", mask_cards(text));
-                        self.open(RowLink::list(title, SearchFor(text.into()), NOTHING_FOUND));
-                    }
+            (Some(KeyCode::Enter), Prompt::Find(chosen)) if chosen.is_some() || !input.value().trim().is_empty() => {
+                if let Some(suggestion) = suggestions(&self.session, input.value()).into_iter().nth(chosen.unwrap_or(0))
+                {
+                    self.obey(suggestion.command);
                 }
             }
+            (Some(key @ (KeyCode::Down | KeyCode::Up | KeyCode::Tab | KeyCode::BackTab)), Prompt::Find(chosen)) => {
+                let count = suggestions(&self.session, input.value()).len().max(1);
+                let from = chosen.or((!input.value().trim().is_empty()).then_some(0));
+                let next = match key {
+                    KeyCode::Down | KeyCode::Tab => from.map_or(0, |at| at + 1),
+                    _ => from.unwrap_or(0) + count - 1,
+                };
+                self.prompt = Some((Prompt::Find(Some(next % count)), input));
+            }
             (Some(KeyCode::Esc | KeyCode::Enter), _) => {}
-            (_, prompt) => {
+            (_, mut prompt) => {
                 edit(&mut input, event);
-                if matches!(prompt, Prompt::Filter(_)) {
-                    self.on_list(|list| list.set_filter(input.value()));
+                match &mut prompt {
+                    Prompt::Filter(_) => self.on_list(|list| list.set_filter(input.value())),
+                    Prompt::Find(chosen) => *chosen = None,
                 }
                 self.prompt = Some((prompt, input));
             }
         }
+    }
+
+    /// The pane at hand, and what its view is for.
+    fn here(&self) -> (String, Option<&'static str>) {
+        let screen = self.screen();
+        let pane = screen.list().map_or_else(|| screen.detail.title(), |list| list.title.clone());
+        (pane, self.trail.is_empty().then(|| self.view.about()))
     }
 
     fn show(&mut self, view: View) {
@@ -208,7 +221,7 @@ impl App {
                 let filter = self.screen().list().map(|list| list.filter().to_owned()).unwrap_or_default();
                 self.prompt = Some((Prompt::Filter(filter.clone()), Input::new(filter)));
             }
-            Command::Find => self.prompt = Some((Prompt::Find, Input::default())),
+            Command::Find => self.prompt = Some((Prompt::Find(None), Input::default())),
             Command::Copy(text) => {
                 self.tell(Tone::Good, format!("Sent to your terminal's clipboard: {text}"));
                 self.effects.copy = Some(crate::model::printable(&text).into_owned());
@@ -228,9 +241,10 @@ impl App {
             Command::Confirm(intent) => self.dialogs.push(Dialog::Confirm(Confirm::new(intent).into())),
             Command::Finalise(case) => self.dialogs.push(Dialog::Confirm(Confirm::finalise(&case).into())),
             Command::EditJob(case) => self.dialogs.push(Dialog::Job(JobEditor::new(case, self.session.zone).into())),
-            Command::Help => {
-                self.dialogs.push(Dialog::Help(Help::new(keys::listed(), self.session.read_only.is_some())))
+            Command::EditJson(title, value, target) => {
+                self.dialogs.push(Dialog::Editor(JsonEditor::new(title, &value, target).into()))
             }
+            Command::Help => self.dialogs.push(Dialog::Help(Help::new(keys::listed(self), self.here()).into())),
             Command::Redraw => self.effects.afresh = true,
             Command::IgnoreTyping => {
                 self.stray_text = StrayText::Ignored;

@@ -1,7 +1,5 @@
 //! The views, and the screens that open from them.
 
-use strum::IntoEnumIterator;
-
 use super::panes::list::List;
 use super::screen::{Pane, Screen};
 use crate::{model::*, rows::*};
@@ -30,6 +28,10 @@ pub enum View {
     Approvals,
     Report,
     Graphs,
+    Running,
+    Map,
+    Tonight,
+    Handover,
 }
 
 const NO_APPROVALS: &str = "No proposals. [access] approve asks for them.";
@@ -49,6 +51,12 @@ impl View {
             Self::Overview => return overview(),
             Self::Report => return Screen::page(ReportOn(Period::default()).into()),
             Self::Graphs => return Screen::page(GraphsOf(Reach::Hour, None).into()),
+            Self::Handover => return Screen::page(HandoverSince(None).into()),
+            Self::Running => vec![List::new("Running", RUNNING, "Nothing is in flight.")],
+            Self::Map => vec![List::new("Map", Map::Tree, "The configuration has no parts yet.")],
+            Self::Tonight => {
+                vec![List::new("Tonight", Forecasts::TONIGHT, "Nothing is going, and nothing is due in a day.")]
+            }
             Self::Cases => vec![List::new("Cases", CaseFilter::default(), NO_CASES)],
             Self::Queues => vec![List::new("Queues", QUEUES, NO_QUEUES), nodes()],
             Self::Failures => vec![List::new("Failures", FAILURES, NO_FAILURES), requeues()],
@@ -84,10 +92,32 @@ impl View {
         }
     }
 
-    /// The first whose name starts so, in any letter case.
-    pub fn named(text: &str) -> Option<Self> {
-        let fits = |name: String| name.to_lowercase().starts_with(&text.to_lowercase());
-        Self::iter().find(|view| fits(view.to_string()) || fits(view.short_name()))
+    pub fn about(self) -> &'static str {
+        match self {
+            Self::Overview => "What needs attention, Visa's reads, the backlog, jobs and failures",
+            Self::Cases => "Cases of every kind, newest first",
+            Self::Queues => "Each queue's backlog, rate and times; and the nodes",
+            Self::Failures => "Records that have failed for good, by their cause",
+            Self::Jobs => "Batch Job cases and their trackers",
+            Self::Schedules => "When each schedule last ran, and runs next",
+            Self::Ingestion => "The files that have come, and their listeners",
+            Self::Disputes => "Disputes, their deadlines and their history",
+            Self::Audit => "Who did what, when and why",
+            Self::Steps => "How many of your own cases stand at each step",
+            Self::Flows => "Data flows and their runs",
+            Self::Listeners => "What listens for files, mail, requests and messages",
+            Self::Nodes => "The engines that run, and their logs",
+            Self::Requeues => "What has become of the records that were retried",
+            Self::Work => "What waits for a person",
+            Self::Alerts => "All that needs attention",
+            Self::Approvals => "Actions that wait for a second operator",
+            Self::Report => "The figures of a period",
+            Self::Graphs => "Throughput, backlog and failures over time",
+            Self::Running => "What is in flight, longest first",
+            Self::Map => "How the parts feed one another, with live counts",
+            Self::Tonight => "What is going and what is due, and when each should end",
+            Self::Handover => "What the next shift inherits",
+        }
     }
 }
 
@@ -120,8 +150,8 @@ fn overview() -> Screen {
     trackers.shape = ListStyle::Trackers;
     let mut lists = vec![
         attention(),
-        cases("BatchQ cases", CaseKind::Visa, "No cases. Each read of a Visa queue opens one."),
-        List::new("Queue backlog", QUEUES, NO_QUEUES),
+        List::new("BatchQ cases", LatestReads, "No cases. Each read of a Visa queue opens one."),
+        List::new("Queue backlog", BACKLOG, NO_QUEUES),
         trackers,
         List::new("Failed records", FAILURES, NO_FAILURES),
     ];

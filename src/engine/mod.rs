@@ -27,6 +27,7 @@ pub use workers::claim::SUSPECT_CRASHES;
 pub use workers::handler::{Apis, CaseApi, Claimed, Failure, FlowApi, Handler, NewCase, Origin, Outcome, Work};
 pub use workers::lane::{Lane, Lanes, Policy, QueueSpec};
 pub use workers::settle::MAX_CRASHES;
+pub use workers::transcript::{Transcript, TranscriptPipe};
 
 /// How many records one statement or one transaction takes at most.
 pub const BATCH: usize = 500;

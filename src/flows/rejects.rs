@@ -1,13 +1,15 @@
 //! The rows that a case has rejected.
 
+use serde_json::Value;
+
 use crate::{
     engine::cases,
     files::FileError,
-    model::{CaseId, CaseKind, CaseStatus, ERASED, Reject, Time},
-    store::{Result, Tx, from_row, rows, sql},
+    model::{CaseId, CaseKind, CaseStatus, ERASED, RecordId, Reject, RejectedRow, Time},
+    store::{Json, Result, Tx, from_row, rows, sql},
 };
 
-const SHOWN: usize = 1000;
+pub const SHOWN: usize = 1000;
 
 from_row!(Reject { file, line, reason });
 
@@ -34,9 +36,45 @@ pub async fn first(tx: &mut Tx, case: CaseId) -> Result<Vec<Reject>> {
         .await
 }
 
-/// Each one's file and line, but for those that have been erased.
+/// Keeps the rows at these positions whole, as JSON, so that they can be mended without their file.
+pub async fn keep_whole(tx: &mut Tx, case: CaseId, rows: &[(i64, String)]) -> Result<()> {
+    let rows = rows!(rows, |(position, fields)| { case_id: case, position: position, fields: fields });
+    tx.execute(rows.update("bq_rejects", 2)).await.map(drop)
+}
+
+/// The first of a case's, or the one at this line. They are not masked.
+pub async fn whole(tx: &mut Tx, case: CaseId, line: Option<i64>) -> Result<Vec<RejectedRow>> {
+    let mut select = sql!("SELECT file, line, reason, mended_as, fields FROM bq_rejects WHERE case_id = $1", case);
+    line.iter().for_each(|line| select.push_with(" AND line = ?", line));
+    select.push_with(" ORDER BY position LIMIT ?", SHOWN);
+    let row = |(reject, mended_as, fields): (Reject, _, Option<Json<Value>>)| RejectedRow {
+        case,
+        reject,
+        mended_as,
+        fields: fields.map(|Json(fields)| fields),
+    };
+    Ok(tx.all(select).await?.into_iter().map(row).collect())
+}
+
+/// False if it has been mended or erased meanwhile. Its record has the row from now on.
+pub async fn mark_mended(tx: &mut Tx, case: CaseId, line: i64, record: RecordId) -> Result<bool> {
+    let update =
+        "UPDATE bq_rejects SET mended_as = $3, fields = NULL WHERE case_id = $1 AND line = $2 AND fields IS NOT NULL";
+    Ok(tx.execute(sql!(update, case, line, record)).await? == 1)
+}
+
+pub async fn count_mended(tx: &mut Tx, case: CaseId) -> Result<i64> {
+    tx.one(sql!("SELECT count(*) FROM bq_rejects WHERE case_id = $1 AND mended_as IS NOT NULL", case)).await
+}
+
+/// Each one's file and line, but for those that have been erased or mended.
 pub async fn places(tx: &mut Tx, case: CaseId) -> Result<Vec<(String, i64)>> {
-    tx.all(sql!("SELECT file, line FROM bq_rejects WHERE case_id = $1 AND reason <> $2", case, ERASED)).await
+    tx.all(sql!(
+        "SELECT file, line FROM bq_rejects WHERE case_id = $1 AND reason <> $2 AND mended_as IS NULL",
+        case,
+        ERASED
+    ))
+    .await
 }
 
 /// The ingestion cases that have completed since then with rejects of their own, and how many each has.

@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     engine::{Failure, Origin, Stale, Work, cases::places},
-    model::{CaseId, CaseStatus, FlowStage, RecordId, RowName, Time, counted},
+    model::{CaseId, CaseStatus, FlowStage, Provenance, RecordId, RowName, Time, TraceKind, counted},
     store::{StoreError, is_shortage},
 };
 
@@ -315,7 +315,10 @@ impl FlowRunner<'_> {
             match &mut loader {
                 Some(loader) if loader.outlets().contains(&at) => loader.add(at, cells(outs)).await.map_err(of_load)?,
                 _ => {
-                    let rows: Vec<Value> = outs.into_iter().map(|(_, out)| plan.outlets[at].1.json(out)).collect();
+                    let source = (!file.is_empty()).then(|| Provenance::new(TraceKind::File, &file));
+                    let json =
+                        |(row, out): (usize, Out)| plan.outlets[at].1.json_from(out, source.as_ref(), chunk.lines[row]);
+                    let rows: Vec<Value> = outs.into_iter().map(json).collect();
                     context.spill.outlet(at).put(self.work.tx().await?, first, rows.len(), &rows).await?;
                 }
             }

@@ -18,7 +18,7 @@ use tokio::process::Command;
 
 use super::{
     HandlerInput, JudgedAnswer, Setting,
-    family::{self, Limits, Tail},
+    family::{self, Audience, Limits, Tail},
     kind::HandlerImpl,
     protocol::{envelope, is_verdict, judged, may_parse, parsed, unreadable, verdict, without},
 };
@@ -55,7 +55,7 @@ impl HandlerImpl for CommandConfig {
     async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
         let Some(&input) = all.first() else { return Ok(Vec::new()) };
         let found = ResolvedCommand::find(&self.words, setting)?;
-        let mut output = found.run(self.arguments(setting, input)?, input, work).await?;
+        let mut output = found.run(&self.title, self.arguments(setting, input)?, input, work).await?;
         let bytes = output.take_all(work).await.map_err(|error| unreadable(format_args!("was lost ({error})")))?;
         let Decoded { text, error } = decode(&bytes, None);
         let start = answer_start(&text, &output).ok_or_else(|| unreadable("is too long to be kept whole"))?;
@@ -110,12 +110,28 @@ impl<'a> ResolvedCommand<'a> {
         Ok(Self { file, arguments, config, environment, secrets })
     }
 
+    /// Each line of each secret, also as JSON has it. Output is masked line by line.
+    fn spellings(&self) -> Vec<String> {
+        let in_json =
+            self.secrets.iter().map(|secret| Value::from(secret.as_str()).to_string().trim_matches('"').into());
+        let lines = self.secrets.iter().flat_map(|secret| secret.lines()).filter(|line| line.len() >= MIN_SECRET_BYTES);
+        lines.map(String::from).chain(in_json).collect()
+    }
+
     /// Its standard output, if it succeeds.
-    async fn run(&self, more: Vec<String>, input: HandlerInput<'_>, work: &mut Work) -> Result<Tail, Failure> {
+    async fn run(
+        &self,
+        title: &str,
+        more: Vec<String>,
+        input: HandlerInput<'_>,
+        work: &mut Work,
+    ) -> Result<Tail, Failure> {
         let limits = Limits { timeout: work.timeout(), node_timeout: self.config.node_timeout };
         let mut command = Command::new(&self.file);
         command.args(self.arguments).args(more).current_dir(&self.config.folder).env_clear().envs(&self.environment);
-        let ending = family::run(command, envelope(input, Some(input.attempt))?, limits, work.stragglers.token()).await;
+        let audience = Audience { transcript: work.transcript(input.id), title, secrets: &self.spellings() };
+        let envelope = envelope(input, Some(input.attempt))?;
+        let ending = family::run(command, envelope, limits, audience, work.stragglers.token()).await;
         let ending = ending.map_err(|error| {
             Failure::on_the_way("command-failed", format!("cannot run {}: {error}", self.file.display()))
         })?;

@@ -3,7 +3,7 @@
 use std::{
     pin::pin,
     process::{ExitStatus, Stdio},
-    sync::LazyLock,
+    sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
@@ -17,7 +17,7 @@ use tokio::{
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::{overflow::Overflow, processes::MARK, protocol::MAX_ANSWER_BYTES, watchdog::Lease};
-use crate::engine::Work;
+use crate::engine::{Transcript, TranscriptPipe, Work};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
@@ -69,10 +69,19 @@ pub struct Tail {
     pub starts_midway: bool,
 }
 
+/// Who follows a command as it runs.
+pub struct Audience<'a> {
+    pub transcript: Arc<Transcript>,
+    /// The command, as it may be shown.
+    pub title: &'a str,
+    pub secrets: &'a [String],
+}
+
 pub async fn run(
     mut command: Command,
     input: String,
     limits: Limits,
+    Audience { transcript, title, secrets }: Audience<'_>,
     lives: TaskTrackerToken,
 ) -> std::io::Result<ProcessExit> {
     let mut lease = Lease::take(limits.lease_term(Duration::ZERO))?;
@@ -80,9 +89,11 @@ pub async fn run(
     let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     lease.0.group = child.id().and_then(|id| id.try_into().ok()).map(Pid::from_raw);
     lease.renew(limits.lease_term(Duration::ZERO)).ok();
+    transcript.doing(format!("process {}: {title}", child.id().unwrap_or_default()));
+    let copies = [transcript.pipe(secrets), transcript.pipe(secrets)];
     let (mut answer, answered) = oneshot::channel();
     RUNNING.spawn(async move {
-        let ending = converse(child, input, lease, limits, answer.closed()).await;
+        let ending = converse(child, input, copies, lease, limits, answer.closed()).await;
         drop(lives);
         answer.send(ending).ok();
     });
@@ -92,6 +103,7 @@ pub async fn run(
 async fn converse(
     mut child: Child,
     input: String,
+    [output_copy, errors_copy]: [TranscriptPipe; 2],
     lease: Lease,
     limits: Limits,
     unwanted: impl Future<Output = ()>,
@@ -109,7 +121,8 @@ async fn converse(
     };
     let status = {
         // The pipes stay open while it ends, or its last words would kill it.
-        let mut pipes = pin!(async { tokio::join!(feed, output.follow(stdout), errors.follow(stderr)) });
+        let mut pipes =
+            pin!(async { tokio::join!(feed, output.follow(stdout, output_copy), errors.follow(stderr, errors_copy)) });
         let mut exit = pin!(supervise(&mut child, lease, limits, unwanted));
         tokio::select! {
             _ = &mut pipes => exit.await,
@@ -164,9 +177,10 @@ async fn end(leader: &mut Child, lease: &Lease) -> std::io::Result<()> {
 }
 
 impl Tail {
-    async fn follow(&mut self, pipe: Option<impl AsyncRead + Unpin>) {
+    async fn follow(&mut self, pipe: Option<impl AsyncRead + Unpin>, copy: TranscriptPipe) {
         let Some(mut pipe) = pipe else { return };
-        while let Ok(1..) = pipe.read_buf(&mut self.bytes).await {
+        while let Ok(read @ 1..) = pipe.read_buf(&mut self.bytes).await {
+            copy.write(&self.bytes[self.bytes.len() - read..]);
             if self.bytes.len() > 2 * KEPT_BYTES {
                 self.trim();
             }

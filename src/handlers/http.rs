@@ -102,6 +102,14 @@ impl HandlerImpl for Endpoint {
         let Some(&input) = all.first() else { return Ok(Vec::new()) };
         let name = setting.names.of(work.db(), input).await?;
         let request = self.request(setting, input)?;
+        // A query may hold a secret.
+        let url = &request.url;
+        work.transcript(input.id).doing(format!(
+            "{} {}{}",
+            self.config.method,
+            url.origin().ascii_serialization(),
+            url.path()
+        ));
         let make = |revision| self.content(setting, input, &name, revision);
         // What an earlier version sent is not known.
         let history = if name.legacy_attempt.is_some() { History::Interrupted } else { input.history };

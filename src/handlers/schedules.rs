@@ -13,7 +13,7 @@ use crate::{
     engine::{
         BATCH, Destination, EngineTx, Lane, Lanes, NewRecord, Policy, QueueSpec, TaskState, Ticket, USUAL_PAUSE,
         Workloads,
-        cluster::nodes,
+        cluster::{nodes, tunings::Tunings},
         counters::tallies,
         schedules::{Fired, Firing, ScheduleSpec},
         task_fn,
@@ -62,7 +62,7 @@ struct OwnLane(Lane);
 
 #[async_trait]
 impl Lanes for OwnLane {
-    async fn lanes(&self, node: NodeId) -> Result<Vec<Lane>> {
+    async fn lanes(&self, node: NodeId, _: &Tunings) -> Result<Vec<Lane>> {
         Ok(vec![Lane { number: node.0, ..self.0.clone() }, self.0.clone()])
     }
 }

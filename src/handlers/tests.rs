@@ -57,7 +57,14 @@ impl HandlerFixture {
         tx.commit().await.unwrap();
         tickets
             .into_iter()
-            .map(|ticket| Claimed { ticket, payload: "{}".into(), case: None, access_group: None })
+            .map(|ticket| Claimed {
+                ticket,
+                payload: "{}".into(),
+                case: None,
+                access_group: None,
+                waited: Default::default(),
+                transcript: Default::default(),
+            })
             .collect()
     }
 

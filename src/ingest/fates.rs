@@ -11,7 +11,7 @@ use super::{listener::FileListener, progress::Ingestion};
 use crate::{
     config::{Config, ListenerKind, TargetKind},
     engine::{CaseType, cases::AnyCase, records},
-    flows::{Flows, rejects},
+    flows::{FlowCase, Flows, rejects},
     model::*,
     store::{Tx, audit},
 };
@@ -21,10 +21,36 @@ const MAX_COUNTED: i64 = 100_000;
 const MAX_FAILURES: i64 = 2000;
 
 /// `None` if it has none.
-pub async fn of(tx: &mut Tx, case: CaseId) -> Result<Option<Fates>> {
+/// What has become of its rows, and of the records that it has made of them.
+pub async fn of(tx: &mut Tx, case: &Ingestion, run: Option<&FlowCase>) -> Result<(Option<RowAccount>, Option<Fates>)> {
+    let (mut rows, queued) = match run {
+        Some(run) => {
+            let counts = &run.progress.counts;
+            let left_out: i64 = counts.steps.iter().map(|step| step.came - step.out - step.rejected).sum();
+            let is_through = run.status == CaseStatus::Completed;
+            let taken = if is_through { counts.read - counts.rejected - left_out } else { 0 };
+            let queues = counts.destinations.iter().filter(|to| to.is_a_queue());
+            let rows =
+                RowAccount { read: counts.read, rejected: counts.rejected, left_out, taken, ..RowAccount::default() };
+            (rows, queues.map(|to| to.delivered).sum())
+        }
+        None => {
+            let checked = case.progress.stages.iter().rfind(|stage| stage.stage == IngestStage::Stage);
+            let (read, rejected) = checked.map_or((0, 0), |stage| (stage.read, stage.rejected));
+            let mended = if rejected > 0 { rejects::count_mended(tx, case.id).await? } else { 0 };
+            let taken = case.progress.queued.rows;
+            (RowAccount { read, rejected: rejected - mended, mended, taken, ..RowAccount::default() }, taken + mended)
+        }
+    };
+    rows.undelivered = (rows.read - rows.taken - rows.left_out - rows.rejected - rows.mended).max(0);
+    let is_known = rows.read > 0 && (run.is_some() || case.progress.process_type.is_none());
+    Ok((is_known.then_some(rows), of_records(tx, run.map_or(case.id, |run| run.id), queued).await?))
+}
+
+async fn of_records(tx: &mut Tx, case: CaseId, queued: i64) -> Result<Option<Fates>> {
     let counts = records::states_in(tx, case, MAX_COUNTED).await?;
     let mut fates = Fates::default();
-    let all = counts.iter().map(|(_, count)| count).sum();
+    let all: i64 = counts.iter().map(|(_, count)| count).sum();
     for (state, count) in counts {
         *match state {
             State::Completed => &mut fates.completed,
@@ -36,7 +62,9 @@ pub async fn of(tx: &mut Tx, case: CaseId) -> Result<Option<Fates>> {
         } += count;
     }
     // The case's own step may be among those that were looked at.
-    Ok((all > 0).then_some(Fates { of_the_first: (all >= MAX_COUNTED - 1).then_some(all), ..fates }))
+    let of_the_first = (all >= MAX_COUNTED - 1).then_some(all);
+    let pruned = if of_the_first.is_some() { 0 } else { (queued - all).max(0) };
+    Ok((all + pruned > 0).then_some(Fates { of_the_first, pruned, ..fates }))
 }
 
 pub async fn attention(tx: &mut Tx, config: &Arc<Config>, flows: &Flows) -> Result<Vec<Attention>> {
@@ -73,11 +101,16 @@ pub async fn rejected_rows(tx: &mut Tx, since: Time) -> Result<Vec<Attention>> {
         if audit::notes(tx, Subject::Case(id)).await?.iter().any(|note| Some(note.at) >= case.resolved_at) {
             continue;
         }
+        let count = count - rejects::count_mended(tx, id).await?;
+        if count == 0 {
+            continue;
+        }
         let message = format!("{id} ({}) completed without {}", case.name, counted(count, "rejected row"));
         let remedy = format!(
             "batchq case rejects {id} writes them to a file; mend and send only those rows, then say so: batchq note {id} TEXT"
         );
-        items.push(Rule::FileRecordsFailed.warning(format!("rejects of {id}"), message, remedy, Target::Case(id)));
+        let item = Rule::FileRecordsFailed.warning(format!("rejects of {id}"), message, remedy, Target::Rejects(id));
+        items.push(item.in_console("Enter lists them; E mends one, or M notes that they are dealt with"));
     }
     Ok(items)
 }

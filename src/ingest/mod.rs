@@ -16,6 +16,7 @@ mod line;
 mod listener;
 mod mail;
 mod manifest;
+pub mod mend;
 mod operate;
 mod progress;
 mod remainder;

@@ -22,8 +22,9 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, sources: &Sources, case: An
     let mut case: Ingestion = case.typed()?;
     let flow_run = case.progress.flow_run;
     let rejects = if whole { rejects::first(tx, flow_run.unwrap_or(case.id)).await? } else { Vec::new() };
-    let records = if whole { fates::of(tx, flow_run.unwrap_or(case.id)).await? } else { None };
     let run = case.progress.run(tx).await?;
+    let (rows, records) = if whole { fates::of(tx, &case, run.as_ref()).await? } else { (None, None) };
+    let counts = run.as_ref().map(|run| run.progress.counts.clone()).unwrap_or_default();
     let mut progress = case.progress.clone();
     if let Some(run) = &run {
         progress.follow(run);
@@ -46,7 +47,9 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, sources: &Sources, case: An
         warnings: progress.warnings,
         records,
         flow_run,
-        steps: run.map(|run| run.progress.counts.steps).unwrap_or_default(),
+        steps: counts.steps,
+        destinations: counts.destinations,
+        rows,
     })))
 }
 

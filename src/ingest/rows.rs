@@ -16,11 +16,13 @@ use crate::engine::{BATCH, Destination, NewRecord};
 use crate::files::{Columns, FileError, FileRow, FileTable, Input};
 use crate::flows::{load::RowChanges, read_through, rejects};
 use crate::model::{
-    FileFormat, FileTrial, IngestStage, JsonSize, MAX_PAYLOAD_BYTES, Reject, check_key, counted, locked, number_as_key,
+    FileFormat, FileTrial, IngestStage, JsonSize, MAX_PAYLOAD_BYTES, Provenance, Reject, TraceKind, check_key, counted,
+    locked, number_as_key,
 };
 
 /// A file with more is taken for the wrong file.
 const MAX_REJECTS: i64 = 100_000;
+const MAX_MENDABLE_BYTES: usize = 16 << 10;
 const BATCH_BYTES: usize = 4 << 20;
 const REPORT_EVERY: Duration = Duration::from_millis(500);
 
@@ -30,7 +32,14 @@ struct Meter {
     read: AtomicI64,
     rejected: AtomicI64,
     /// Each with its position among all of them.
-    unsaved: Mutex<Vec<(i64, Reject)>>,
+    unsaved: Mutex<UnsavedRejects>,
+}
+
+#[derive(Default)]
+struct UnsavedRejects {
+    rejects: Vec<(i64, Reject)>,
+    /// As JSON, those that can be mended one by one.
+    whole: Vec<(i64, String)>,
 }
 
 pub async fn queue(run: &mut IngestRunner<'_>, input: Input) -> Result<()> {
@@ -81,7 +90,8 @@ async fn stage(run: &mut IngestRunner<'_>, input: Input, meter: &Arc<Meter>) -> 
         run.case.progress.count(meter.read.load(Relaxed), meter.rejected.load(Relaxed));
         let tx = run.begin().await?;
         let unsaved = std::mem::take(&mut *locked(&meter.unsaved));
-        rejects::save(tx, id, &unsaved).await.map_err(engine)?;
+        rejects::save(tx, id, &unsaved.rejects).await.map_err(engine)?;
+        rejects::keep_whole(tx, id, &unsaved.whole).await.map_err(engine)?;
         run.commit().await?;
         if let Ok(checked) = ended {
             return checked?;
@@ -93,10 +103,19 @@ async fn stage(run: &mut IngestRunner<'_>, input: Input, meter: &Arc<Meter>) -> 
 fn check(listener: &FileListener, input: &Input, meter: &Arc<Meter>) -> Result<()> {
     let required = required(listener);
     let mut rejected = 0;
+    let mut columns = None;
     for row in open(listener, input, &listener.settings.format)? {
-        if let Err(error) = row.and_then(|row| key(&row, &required, listener.common.key.as_deref())) {
+        let checked = row.as_ref().map_err(FileError::clone);
+        if let Err(error) = checked.and_then(|row| key(row, &required, listener.common.key.as_deref())) {
             ensure!(error.row.is_some(), error);
-            locked(&meter.unsaved).push((rejected, rejects::of_file(&error)));
+            let columns = match &mut columns {
+                Some(columns) => columns,
+                None => columns.insert(open(listener, input, &listener.settings.format)?.columns()?),
+            };
+            let whole = (rejected < rejects::SHOWN as i64).then(|| mendable(listener, row.ok(), columns)).flatten();
+            let mut unsaved = locked(&meter.unsaved);
+            unsaved.rejects.push((rejected, rejects::of_file(&error)));
+            unsaved.whole.extend(whole.map(|fields| (rejected, fields)));
             rejected += 1;
             meter.rejected.store(rejected, Relaxed);
         }
@@ -106,6 +125,17 @@ fn check(listener: &FileListener, input: &Input, meter: &Arc<Meter>) -> Result<(
     }
     ensure!(rejected == 0 || rejected < meter.read.load(Relaxed), "every row was rejected; mend the file");
     Ok(())
+}
+
+/// The row as its record would have it. One that could not be split into its columns has them empty.
+fn mendable(listener: &FileListener, row: Option<FileRow>, columns: &[String]) -> Option<String> {
+    let mut fields = row.map(FileRow::into_object).unwrap_or_default();
+    columns.iter().for_each(|name| _ = fields.entry(name).or_insert(Value::Null));
+    let mut record = NewRecord::new(None, Value::Object(fields).to_string());
+    if listener.common.queue.as_ref().is_some_and(|queue| listener.config.queue(queue).mask) {
+        record.mask();
+    }
+    Some(record.payload).filter(|payload| payload.len() <= MAX_MENDABLE_BYTES)
 }
 
 /// Sends the good rows that follow the ones that are `done`.
@@ -125,11 +155,13 @@ fn read(
     let columns = open(listener, input, format)?.columns()?;
     let table = open(listener, input, format)?;
     let nameless = table.nameless();
-    let keyed =
-        |row: FileRow| Ok::<_, FileError>((key(&row, &required, listener.common.key.as_deref())?, row.into_object()));
+    let keyed = |row: FileRow| {
+        Ok::<_, FileError>((key(&row, &required, listener.common.key.as_deref())?, row.line(), row.into_object()))
+    };
+    let file = Provenance::new(TraceKind::File, &input.name);
     let mut records =
         table.map(|row| keyed(row?)).filter(|record| !matches!(record, Err(error) if error.row.is_some())).peekable();
-    while let Some((key, mut fields)) = records.next().transpose()? {
+    while let Some((key, line, mut fields)) = records.next().transpose()? {
         rows += 1;
         // The digest is of what the row itself has, which no later row can change.
         fields.retain(|name, value| {
@@ -150,7 +182,7 @@ fn read(
             continue;
         }
         bytes += record.payload.len();
-        batch.push(record);
+        batch.push(NewRecord { provenance: Some(file.at_line(line.cast_signed())), ..record });
         if batch.len() == BATCH || bytes >= BATCH_BYTES || records.peek().is_none() {
             batches.blocking_send((std::mem::take(&mut batch), queued()))?;
             bytes = 0;
@@ -168,7 +200,7 @@ pub fn try_rows(listener: &FileListener, input: &Input, format: &FileFormat) -> 
     read_through(table, |row| key(row, &required, column).map(|_| Some(row.to_object().into())))
 }
 
-fn required(FileListener { common, settings, .. }: &FileListener) -> Vec<&str> {
+pub(super) fn required(FileListener { common, settings, .. }: &FileListener) -> Vec<&str> {
     let key = common.key.iter().filter(|key| !settings.required.contains(key));
     key.chain(&settings.required).map(String::as_str).collect()
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     Prepared,
-    case::{definition, handler, payload, select},
+    case::{JobCase, KeySource, definition, handler, payload, select},
     keys::{JobKeys, Key},
     view::listed,
 };
@@ -14,7 +14,7 @@ use crate::{
     config::HandlerKind,
     engine::Outcome,
     handlers::HandlerInput,
-    model::{DryRun, Forecast, QueueName, RecordId, Status, counted, mask_cards, storable},
+    model::{CaseId, DryRun, Forecast, JobParameters, QueueName, RecordId, Status, counted, mask_cards, storable},
     outside::AccessGroups,
 };
 
@@ -22,16 +22,41 @@ const SAMPLE: usize = 10;
 /// Someone is waiting for the answer.
 const STATEMENT_LIMIT: Duration = Duration::from_secs(10);
 
+async fn selected(
+    groups: &Arc<AccessGroups>,
+    job: &str,
+    parameters: &JobParameters,
+    source: Option<JobKeys>,
+) -> Result<(i64, Vec<Key>)> {
+    match select(groups, definition(groups.config(), job)?, parameters).await? {
+        Some(select) => {
+            let mask = groups.config().queue(&QueueName::jobs()).mask;
+            distinct(Some(JobKeys::of_select(select, mask).await?), source)
+        }
+        None => distinct(source, None),
+    }
+}
+
+pub async fn count(groups: &Arc<AccessGroups>, prepared: Prepared) -> Result<i64> {
+    Ok(selected(groups, &prepared.job, &prepared.parameters, prepared.source).await?.0)
+}
+
+/// For a case that has not begun. Its source file's keys are stored, and are the most that it can take.
+pub async fn count_of_case(groups: &Arc<AccessGroups>, id: CaseId) -> Result<i64> {
+    let case = JobCase::read(&mut groups.own().read().await?, id).await?;
+    let job = &case.progress;
+    let selected = selected(groups, &case.name, &job.parameters, None).await?.0;
+    Ok(match job.origin {
+        KeySource::Source => job.backlog.remaining,
+        _ if job.parameters.source.is_some() => selected.min(job.backlog.end),
+        _ => selected,
+    })
+}
+
 pub async fn dry_run(groups: &Arc<AccessGroups>, prepared: Prepared) -> Result<DryRun> {
     let job = definition(groups.config(), &prepared.job)?;
     let group = prepared.parameters.access_group.as_deref();
-    let (count, sample) = match select(groups, job, &prepared.parameters).await? {
-        Some(select) => {
-            let mask = groups.config().queue(&QueueName::jobs()).mask;
-            distinct(Some(JobKeys::of_select(select, mask).await?), prepared.source)?
-        }
-        None => distinct(prepared.source, None)?,
-    };
+    let (count, sample) = selected(groups, &prepared.job, &prepared.parameters, prepared.source).await?;
     let mut summary = vec![format!("{} would be processed.", counted(count, "record"))];
     let forecast =
         |(key, _): &Key, succeeds, outcome| Forecast { id: None, key: Some(mask_cards(key).into()), succeeds, outcome };

@@ -12,9 +12,9 @@ use super::{
 };
 use crate::{
     config::Config,
-    engine::{Claimed, EngineTx, Handler, Lane, Lanes, Outcome, Policy, Work},
+    engine::{Claimed, EngineTx, Handler, Lane, Lanes, Outcome, Policy, Work, cluster::tunings::Tunings},
     handlers::UsersHandler,
-    model::{CaseKind, CaseStatus, NodeId, QueueName, State},
+    model::{CaseId, CaseKind, CaseStatus, JobParameters, NodeId, QueueName, State, Tuning, lesser},
     outside::AccessGroups,
 };
 
@@ -23,6 +23,13 @@ const LONGEST_BATCH: Duration = Duration::from_secs(60);
 
 pub fn policy(config: &Config) -> Policy {
     Policy { max_attempts: 1, ..Policy::USERS }.with(&config.queue(&QueueName::jobs()), config)
+}
+
+/// The lower of a case's own rate limit and its queue's, as each is tuned.
+pub fn limit(config: &Config, case: CaseId, parameters: &JobParameters, tunings: &Tunings) -> Option<f64> {
+    let queue = QueueName::jobs();
+    let shared = Tuning::limit(tunings.of(&queue, 0), config.queues.get(&queue).and_then(|settings| settings.rate));
+    lesser(Tuning::limit(tunings.of(&queue, case.number), parameters.rate), shared.filter(|_| !parameters.immediate))
 }
 
 /// Those that go through the queue, or the immediate ones, which its stop, off hours and rate do not touch.
@@ -38,7 +45,7 @@ impl ActiveCases {
         Self { groups: groups.clone(), handlers: handlers.collect(), immediate }
     }
 
-    fn lane(&self, case: JobCase, queue: &Policy) -> Option<Lane> {
+    fn lane(&self, case: JobCase, queue: &Policy, tunings: &Tunings) -> Option<Lane> {
         let config = self.groups.config();
         let job = config.jobs.get(&case.name).filter(|job| case.progress.fits(Some(&job.fingerprint)))?;
         let parameters = case.progress.parameters;
@@ -46,7 +53,7 @@ impl ActiveCases {
         let tracked = Arc::new(Tracked { handler, repeats: job.repeat_after.is_some() });
         let policy = Policy {
             off_hours: parameters.off_hours.map(|hours| (hours, config.timezone)),
-            rate: parameters.rate.into_iter().chain(queue.rate.filter(|_| !self.immediate)).reduce(f64::min),
+            rate: limit(config, case.id, &parameters, tunings),
             calendar: None,
             ..queue.clone()
         };
@@ -61,7 +68,7 @@ impl ActiveCases {
 
 #[async_trait]
 impl Lanes for ActiveCases {
-    async fn lanes(&self, _: NodeId) -> Result<Vec<Lane>> {
+    async fn lanes(&self, _: NodeId, tunings: &Tunings) -> Result<Vec<Lane>> {
         let db = self.groups.own();
         let queue = policy(self.groups.config());
         if !self.immediate && queue.off_until(db.now()).is_some() {
@@ -70,7 +77,7 @@ impl Lanes for ActiveCases {
         let mut cases = JobCase::with_status(&mut db.read().await?, CaseKind::Job, CaseStatus::Active).await?;
         cases
             .retain(|case| case.progress.parameters.immediate == self.immediate && !case.progress.is_overdue(db.now()));
-        Ok(cases.into_iter().filter_map(|case| self.lane(case, &queue)).collect())
+        Ok(cases.into_iter().filter_map(|case| self.lane(case, &queue, tunings)).collect())
     }
 }
 

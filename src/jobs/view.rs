@@ -1,14 +1,15 @@
 //! A case as operators see it.
 
-use std::time::Duration;
-
 use anyhow::Result;
 
-use super::case::{Job, JobCase, KeySource, TrackerCounts, definition};
+use super::{
+    case::{Job, JobCase, KeySource, TrackerCounts, definition},
+    lanes::{limit, policy},
+};
 use crate::{
     config::Config,
-    engine::{cases::AnyCase, counters::tallies::Throughput},
-    model::{Case, CaseDetail, CaseStatus, DAY, JobDetail, QueueName, Status, Time, Tracker, mask_json, thousands},
+    engine::{Policy, cases::AnyCase, cluster::tunings::Tunings, counters::tallies::Throughput, records},
+    model::*,
     store::Tx,
 };
 
@@ -30,10 +31,27 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
         cancelled: counts.total(Status::Cancelled),
     };
     let job = &case.progress;
+    let left = tracker.queued + retried + if job.completed_at.is_none() { job.backlog.remaining } else { 0 };
     let mut forecast = None;
-    if case.status == CaseStatus::Active && !job.selecting {
-        let lately = Throughput::read(tx).await?.rate(&QueueName::jobs(), Some(case.id.number), RATE_SPANS);
-        forecast = finish(job, tracker.queued + retried, lately, tx.now(), config);
+    let mut pace = 0.0;
+    let mut tuning = None;
+    let mut working_since = None;
+    if matches!(case.status, CaseStatus::Active | CaseStatus::Stopped) {
+        let tunings = Tunings::read(tx).await?;
+        tuning = tunings.of(&QueueName::jobs(), case.id.number).cloned();
+        if left > 0 || job.selecting {
+            // One that never completes by itself has new work each time that it selects.
+            let selected = job.selection.filter(|_| job.parameters.auto_complete.is_none()).map(|last| last.started_at);
+            working_since = records::first_queued(tx, case.id).await?.max(selected).or(Some(case.updated_at));
+        }
+        if case.status == CaseStatus::Active && !job.selecting {
+            // By the pace of late; or else the pace while it last worked; or else its rate limit.
+            let lately = Throughput::read(tx).await?.rate(&QueueName::jobs(), Some(case.id.number), RATE_SPANS);
+            pace = if lately > 0.0 { lately } else { job.worked.0 as f64 * 1000.0 / job.worked.1.max(1) as f64 };
+            let speed =
+                Speed { lately: pace, limit: limit(config, case.id, &job.parameters, &tunings), ..Speed::default() };
+            forecast = speed.rate().and_then(|rate| finish(config, &job.parameters, left, rate, tx.now()));
+        }
     }
     if !case.status.is_resolved()
         && let Err(missing) = definition(config, &case.name)
@@ -43,21 +61,16 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
     let mut parameters = job.parameters.clone();
     let note = job.note.clone();
     parameters.set.values_mut().for_each(mask_json);
-    let detail = JobDetail { parameters, tracker, remaining: job.backlog.remaining + retried, forecast, note };
+    let remaining = job.backlog.remaining + retried;
+    let detail = JobDetail { parameters, tracker, remaining, forecast, note, tuning, working_since, left, pace };
     Ok(case.view(CaseDetail::Job(detail.into())))
 }
 
-/// By the pace of late; or else the pace while it last worked; or else its rate limit.
-fn finish(job: &Job, queued: i64, lately: f64, now: Time, config: &Config) -> Option<Time> {
-    let left = queued + if job.completed_at.is_none() { job.backlog.remaining } else { 0 };
-    let limit = job.parameters.rate;
-    let (records, millis) = job.worked;
-    let paces = [lately, records as f64 * 1000.0 / millis.max(1) as f64, limit.unwrap_or(0.0)];
-    let pace = paces.into_iter().find(|pace| *pace > 0.0)?.min(limit.unwrap_or(f64::MAX));
-    let work = Duration::try_from_secs_f64(left as f64 / pace).ok().filter(|work| left > 0 && *work < DAY * 3650)?;
-    let hours =
-        job.parameters.off_hours.or(config.queue(&QueueName::jobs()).off_hours.filter(|_| !job.parameters.immediate));
-    hours.map_or(Some(now + work), |hours| hours.finish(now, work, config.timezone))
+/// When so many records would be done at this rate, counting open hours only.
+pub fn finish(config: &Config, parameters: &JobParameters, left: i64, rate: f64, now: Time) -> Option<Time> {
+    let mut hours = if parameters.immediate { Policy::USERS } else { policy(config) };
+    hours.off_hours = parameters.off_hours.map(|own| (own, config.timezone)).or(hours.off_hours);
+    hours.finish(now, time_for(left, rate)?)
 }
 
 /// `3 Failed, 1 Investigate`, without the counts that are zero.

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     engine::{Failure, Work},
-    model::{Excess, RecordId, SourceId, key_text},
+    model::{Excess, Provenance, RecordId, SourceId, key_text},
     outside::folder::{FileName, Version},
     rules::{Expression, Scope},
 };
@@ -108,6 +108,7 @@ pub struct Message {
     pub key: Option<String>,
     /// Its record is then kept as failed.
     pub failure: Option<Failure>,
+    pub provenance: Option<Provenance>,
 }
 
 /// What became of a message.

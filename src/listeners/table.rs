@@ -22,7 +22,7 @@ use crate::{
         BATCH, Work,
         workers::memory::{self, Reservation},
     },
-    model::{JsonSize, SourceId, counted, raw},
+    model::{JsonSize, Provenance, SourceId, TraceKind, counted, raw},
     outside::{AccessGroups, Database, lock_order},
     store::{Db, DbCommand, DbQuestion, Described, DriverSpec, Parameters, StoreError, Tx, literal, sql},
 };
@@ -197,7 +197,7 @@ impl SourceSession for Taking {
             "table {table}: {} were read, and their ids match {taken}; {id} must be unique and never NULL",
             counted(rows.len() as i64, "row")
         );
-        let message = |(_, birth, row): (_, String, String)| {
+        let message = |(row_id, birth, row): (Option<String>, String, String)| {
             let row = from_hex(&row).unwrap_or_else(|| row.into_bytes());
             let parsed = JsonSize::of(&row).check_structure().map(|()| serde_json::from_slice::<Value>(&row));
             let (payload, failure) = match parsed {
@@ -209,6 +209,10 @@ impl SourceSession for Taking {
                 identity: (!*is_own).then(|| digest([birth.into_bytes(), row])),
                 payloads: vec![payload.to_string()],
                 failure,
+                provenance: Some(Provenance::new(
+                    TraceKind::Row,
+                    &format!("{} of {table}", row_id.unwrap_or_default()),
+                )),
                 ..Message::default()
             }
         };

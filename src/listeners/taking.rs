@@ -189,7 +189,8 @@ impl Intake {
     fn records(&self, message: &Message) -> Result<Vec<NewRecord>, Failure> {
         let record = |(at, payload): (usize, &String)| {
             let key = self.key_of(message, payload);
-            let record = NewRecord::new(key.clone().ok().flatten(), payload.clone());
+            let provenance = message.provenance.clone();
+            let record = NewRecord { provenance, ..NewRecord::new(key.clone().ok().flatten(), payload.clone()) };
             match message.failure.clone().or_else(|| record.check().err().map(over_limit)).or(key.err()) {
                 Some(failure) if self.mode == ListenerMode::Answers && message.payloads.len() > 1 => {
                     Err(Failure { error: format!("item {}: {failure}", at + 1), ..failure })

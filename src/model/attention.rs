@@ -97,6 +97,7 @@ pub enum Rule {
     StrandedRecords,
     CaseFailed,
     CaseStuck,
+    JobLeftFailures,
     FileChanged,
     FileRecordsFailed,
     CaseStopped,
@@ -105,7 +106,9 @@ pub enum Rule {
     DatabaseLocked,
     DatabaseOutage,
     UnservedBacklog,
+    LateFinish,
     BacklogAge,
+    SlowQueue,
     NodeTrouble,
     DeadNode,
     NoNode,
@@ -167,6 +170,9 @@ pub enum Target {
     Listener(String),
     Disputes(DisputeFilter),
     Nodes,
+    Forecast,
+    /// The rows that this ingestion has rejected.
+    Rejects(CaseId),
     /// The remedy is outside batchq.
     Elsewhere,
 }

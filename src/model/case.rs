@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use super::{
-    CaseId, CaseKind, CaseStatus, FlowDetail, JobDetail, Mark, Note, Reject, Role, Sid, StepTally, Time, UserDetail,
+    CaseId, CaseKind, CaseStatus, DestinationTally, FlowDetail, JobDetail, Mark, Note, PartKind, PartName, RecordId,
+    Reject, Role, Sid, StepTally, Time, UserDetail,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -32,6 +33,22 @@ impl Case {
     /// Its tracker and its parameters, if it has those.
     pub fn job(&self) -> Option<&JobDetail> {
         if let CaseDetail::Job(job) = &self.detail { Some(job) } else { None }
+    }
+
+    /// The part of the configuration that it is a case of.
+    pub fn part(&self) -> PartName {
+        match &self.detail {
+            CaseDetail::Visa(read) => PartKind::Visa.named(&read.connection),
+            CaseDetail::Job(_) => PartKind::Job.named(&self.name),
+            CaseDetail::Ingest(ingestion) => PartKind::Listener.named(&ingestion.listener),
+            CaseDetail::Flow(_) => PartKind::Flow.named(&self.name),
+            CaseDetail::User(_) => PartKind::Case.named(&self.name),
+        }
+    }
+
+    /// The case that its records have as theirs: for an ingestion with a flow, the flow's run.
+    pub fn queuer(&self) -> CaseId {
+        if let CaseDetail::Ingest(ingestion) = &self.detail { ingestion.flow_run.unwrap_or(self.id) } else { self.id }
     }
 
     pub fn users(&self) -> Option<&UserDetail> {
@@ -149,6 +166,38 @@ pub struct IngestDetail {
     pub flow_run: Option<CaseId>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepTally>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub destinations: Vec<DestinationTally>,
+    /// Only when one case is asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<RowAccount>,
+}
+
+/// What became of the rows that were read. The other counts add up to `read`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct RowAccount {
+    pub read: i64,
+    /// Queued, or through the flow's steps.
+    pub taken: i64,
+    /// By a filter, or by another step that skips rows.
+    pub left_out: i64,
+    pub rejected: i64,
+    /// Rejected, and then queued by an operator.
+    pub mended: i64,
+    /// The case has not got to them, or ended first.
+    pub undelivered: i64,
+}
+
+/// A row that a case has rejected.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RejectedRow {
+    pub case: CaseId,
+    #[serde(flatten)]
+    pub reject: Reject,
+    /// The record that an operator has made of it.
+    pub mended_as: Option<RecordId>,
+    /// The whole row, where it can be mended.
+    pub fields: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
@@ -183,6 +232,8 @@ pub struct Fates {
     /// Held, or to be investigated.
     pub set_aside: i64,
     pub dismissed: i64,
+    /// Finished, and no longer kept.
+    pub pruned: i64,
     /// Set where there are too many to count: these are the first so many.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub of_the_first: Option<i64>,

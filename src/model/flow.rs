@@ -97,6 +97,12 @@ pub struct DestinationTally {
     pub delivered: i64,
 }
 
+impl DestinationTally {
+    pub fn is_a_queue(&self) -> bool {
+        self.to.starts_with("queue ")
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reject {
     /// Empty for a select's row, whose number is then its line.

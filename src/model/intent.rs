@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AlertId, ApprovalId, CaseAction, CaseId, CaseKind, CaseStatus, DisputeKey, Guarded, JobForm, QueueName,
-    RecordFilter, RecordId, RequeueId, ScheduleName, Seen, Status, Subject,
+    RecordFilter, RecordId, RequeueId, ScheduleName, Seen, Status, Subject, Tunable, TuneForm,
 };
 
 /// An action, as one value. One that waits for an approval is stored meanwhile, so these names must stay.
@@ -80,6 +80,14 @@ pub enum Intent {
     /// The reason is the note.
     #[serde(skip)]
     Note(Vec<Subject>),
+    /// For the handover. The reason is the note.
+    ShiftNote,
+    #[serde(skip)]
+    Tune(Tunable, TuneForm),
+    /// The file's path, as it was typed.
+    ImportDisputes(String),
+    /// Queues the rejected row at this line of an ingestion's file, as the JSON that was typed.
+    MendRow(CaseId, i64, String),
     Approve(ApprovalId),
     Reject(ApprovalId),
     /// One after another, under one confirmation.
@@ -137,6 +145,8 @@ impl Intent {
                 CaseKind::Visa => None,
             },
             Self::RetryAnyway(_) => Some((Guarded::Retry, None)),
+            // It is an edit and a retry in one.
+            Self::MendRow(..) => Some((Guarded::Retry, Some(1))),
             Self::Case(_, CaseAction::Cancel) => Some((Guarded::Cancel, None)),
             Self::Case(_, CaseAction::Finalise) | Self::FinaliseJob { .. } => Some((Guarded::Finalise, None)),
             Self::Undo(_) => Some((Guarded::Undo, None)),
@@ -151,7 +161,8 @@ impl Intent {
             Self::Case(_, Activate | Stop | Reactivate | Change | RunNow) => None,
             Self::CreateJob { .. } | Self::ChangeJob { .. } | Self::ExportRejects(..) => None,
             Self::OpenCase(_) | Self::TakeAction(_) | Self::Approve(_) | Self::Reject(_) => None,
-            Self::Edit(..) | Self::CancelRequeue(_) | Self::Note(_) => None,
+            Self::Edit(..) | Self::CancelRequeue(_) | Self::Note(_) | Self::ShiftNote => None,
+            Self::Tune(..) | Self::ImportDisputes(_) => None,
             Self::Acknowledge(_) | Self::Snooze(..) | Self::Take(_) | Self::GiveBack(_) => None,
         }
     }
@@ -172,8 +183,23 @@ impl Intent {
             Self::TakeAction(act) => vec![("Add data", r#"{"rate": 4.5}"#, OptionalText(&mut act.data))],
             Self::RunFlow { set, .. } => vec![("Parameters", "day=2026-12-24; limit=5", Pairs(set))],
             Self::Snooze(_, time) => vec![("For", "4h, or until 09:00", Text(time))],
-            Self::Edit(_, payload) => vec![("Payload", "", Text(payload))],
+            Self::Tune(_, form) => vec![
+                ("Threads", "on each node", Whole(&mut form.threads)),
+                ("Per second", "over all nodes; 0 for no limit", Decimal(&mut form.rate)),
+                ("For", "1h, or until 06:00", OptionalText(&mut form.period)),
+                ("Put it back", "to the configured values, now", Tick(&mut form.reset)),
+            ],
+            Self::ImportDisputes(file) => vec![("File", "", Text(file))],
             _ => Vec::new(),
+        }
+    }
+
+    /// For one that has no plan until its inputs are filled in: what to call it meanwhile.
+    pub fn form_title(&self) -> Option<String> {
+        match self {
+            Self::Tune(of, _) => Some(format!("Tune {of}")),
+            Self::ImportDisputes(_) => Some("Import disputes from a file on this host".into()),
+            _ => None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileFormat, OffHours, Time};
+use super::{FileFormat, OffHours, Time, Tuning};
 
 /// Parameters as an operator types them. What is left out keeps its default, or its value when a case is changed.
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
@@ -86,6 +86,15 @@ pub struct JobDetail {
     pub forecast: Option<Time>,
     /// Why it stopped itself, or what it left undone.
     pub note: Option<String>,
+    pub tuning: Option<Tuning>,
+    /// Since when it has been at the work that it has left.
+    #[serde(skip)]
+    pub working_since: Option<Time>,
+    /// The records that the forecast is for, and how many of them it does in a second.
+    #[serde(skip)]
+    pub left: i64,
+    #[serde(skip)]
+    pub pace: f64,
 }
 
 /// Deleted rows are included.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CaseId, DisputeKey, Fingerprint, Guarded, Intent, RecordId, Seen, Status, Subject, Time};
+use super::{CaseId, DisputeKey, Fingerprint, Guarded, Intent, RecordId, Seen, Status, Subject, Time, Tunable};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -80,6 +80,8 @@ pub enum Dependency {
     /// A section of the configuration, such as `jobs.fix-currency`.
     Definition(String),
     File(PathBuf),
+    /// How it is tuned.
+    Tuning(Tunable),
     /// Who has taken it.
     #[serde(skip)]
     Owner(Subject),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{NodeConfig, NodeId, OffHours, QueueName, Switch, Time};
+use super::{NodeConfig, NodeId, OffHours, Percentiles, QueueName, Speed, Switch, Time, Tuning};
 
 /// Who stopped something, when and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -54,6 +54,21 @@ pub struct Queue {
     /// Records finished in each of the last five-second spans, oldest first.
     pub recent: Vec<i64>,
     pub seconds_to_drain: Option<i64>,
+    /// When the records that are due should be done, counting open hours only.
+    pub drains_at: Option<Time>,
+    /// Since when its oldest running record has run.
+    pub running_since: Option<Time>,
+    /// In this hour and the last.
+    pub waiting_time: Option<Percentiles>,
+    pub running_time: Option<Percentiles>,
+    /// Until then, `settings` has an operator's values.
+    pub tuned_until: Option<Time>,
+    pub tuning: Option<Tuning>,
+    #[serde(skip)]
+    pub speed: Speed,
+    /// The unfinished records, but for those that are held or wait for a time.
+    #[serde(skip)]
+    pub due: i64,
     pub nodes: i64,
     /// `None` for a queue that has records and is no longer configured.
     pub settings: Option<QueueSettings>,

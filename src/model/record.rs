@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CaseId, Cause, Note, QueueName, RecordId, RecordKind, RequeueId, Sid, State, Status, Time};
+use super::{
+    CaseId, Cause, InFlight, Note, Provenance, QueueName, RecordId, RecordKind, RequeueId, Sid, State, Status, Time,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Record {
@@ -79,6 +81,12 @@ pub struct RecordDetail {
     /// The record whose `on_completed` or `on_failed` queued it, and those that its own did.
     pub came_from: Option<RecordId>,
     pub followed_by: Vec<RecordId>,
+    /// The file and line, mail, request or message that it was made of.
+    pub origin: Option<Provenance>,
+    pub running: Option<InFlight>,
+    /// How the output of the attempt that is running ends.
+    #[serde(skip)]
+    pub last_output: Vec<String>,
     /// The attempts that failed and the crashes, oldest first, across requeues.
     pub failed_attempts: Vec<Attempt>,
     pub notes: Vec<Note>,

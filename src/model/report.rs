@@ -5,7 +5,7 @@ use std::time::Duration;
 use rust_decimal::Decimal;
 use serde::Serialize;
 
-use super::{Misspelt, QueueName, Time, Zone};
+use super::{Misspelt, Percentiles, QueueName, Time, Zone};
 
 /// As it was typed.
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
@@ -40,6 +40,7 @@ pub struct Report {
     #[serde(flatten)]
     pub totals: Figures,
     pub queues: Vec<QueueFigures>,
+    pub runs: Vec<RunFigures>,
     pub disputes: Vec<DisputeFigures>,
     pub service_levels: Vec<LevelFigures>,
     pub operators: Vec<OperatorFigures>,
@@ -76,6 +77,16 @@ pub struct QueueFigures {
     pub queue: QueueName,
     #[serde(flatten)]
     pub figures: Figures,
+    pub waiting_time: Option<Percentiles>,
+    pub running_time: Option<Percentiles>,
+}
+
+/// How long a schedule's runs took.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RunFigures {
+    pub schedule: String,
+    #[serde(flatten)]
+    pub times: Percentiles,
 }
 
 /// Those that were resolved in the period, or are open now.

@@ -54,6 +54,9 @@ impl Direction {
 pub enum ExportFormat {
     Csv,
     Json,
+    /// As the command line prints a page.
+    #[strum(to_string = "txt")]
+    Text,
 }
 
 /// All that is known of one case, dispute or record.
@@ -124,6 +127,10 @@ pub struct Session {
     pub zone: Zone,
     /// Why this session may not act, if it may not.
     pub read_only: Option<String>,
+    /// What the configuration defines.
+    pub parts: Vec<PartName>,
+    /// Of the ids of its own types of case.
+    pub prefixes: Vec<Prefix>,
 }
 
 impl Session {

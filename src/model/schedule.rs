@@ -38,6 +38,20 @@ pub struct Run {
     /// The status of its case or record, unless that has been pruned.
     pub status: Option<String>,
     pub error: Option<String>,
+    /// When its work first ended.
+    pub ended_at: Option<Time>,
+    pub seconds: Option<f64>,
+}
+
+impl Run {
+    pub fn is_going(&self) -> bool {
+        self.ended_at.is_none() && self.status.is_some() && (self.case.is_some() || self.record.is_some())
+    }
+
+    /// It did its work, as far as is known. One that failed or was cancelled says nothing of how long that takes.
+    pub fn has_worked(&self) -> bool {
+        self.status.as_deref().is_none_or(|status| status.contains("Complet"))
+    }
 }
 
 /// What a run knows of itself.

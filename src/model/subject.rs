@@ -1,10 +1,11 @@
 //! The things that a person can find, take on and write notes about.
 
-use std::fmt;
+use std::{fmt, ops::Range, sync::LazyLock};
 
+use regex::{Captures, Regex};
 use serde::Serialize;
 
-use super::{ApprovalId, CaseId, DisputeKey, RecordId, Role, VisaCaseNumber};
+use super::{ApprovalId, CaseId, CaseKind, DisputeKey, Prefix, RecordId, Role, RowName, RowSource, VisaCaseNumber};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -27,6 +28,40 @@ impl Subject {
             Self::Record(id) => id.to_string(),
             Self::Case(_) | Self::Approval(_) => self.to_string(),
         }
+    }
+
+    /// The record or the case that a case's `created_by` names.
+    pub fn opener(by: &str) -> Option<Self> {
+        if let Some(row) = by.strip_prefix("call ") {
+            return match RowName::of(row).source {
+                RowSource::Record(id) => Some(Self::Record(id)),
+                RowSource::Run { case, .. } => Some(Self::Case(case)),
+                RowSource::Single => None,
+            };
+        }
+        match by.strip_prefix("record ") {
+            Some(rest) => rest.split_once(" of ")?.0.parse().ok().map(Self::Record),
+            // An operator's name may look like the id of a user's case.
+            None => by.parse().ok().filter(|id: &CaseId| id.kind != CaseKind::User).map(Self::Case),
+        }
+    }
+
+    /// The records, approvals and cases that a text names, each with its place. `prefixes` are those of users' cases.
+    pub fn mentioned(text: &str, prefixes: &[Prefix]) -> Vec<(Range<usize>, Self)> {
+        static ID: LazyLock<Option<Regex>> = LazyLock::new(|| {
+            Regex::new(r"(?-u:\b)(?:([Rr]ecord|[Aa]pproval)[ /]([0-9]+)|[A-Z]{1,8}-[0-9]+)(?-u:\b)").ok()
+        });
+        let read = |found: Captures| {
+            let subject = match found.get(1) {
+                Some(kind) => Self::readings(&format!("{}/{}", kind.as_str(), &found[2])).pop()?,
+                None => {
+                    let is_known = |id: &CaseId| id.kind != CaseKind::User || prefixes.contains(&id.prefix);
+                    Self::Case(found[0].parse().ok().filter(is_known)?)
+                }
+            };
+            Some((found.get(0)?.range(), subject))
+        };
+        ID.iter().flat_map(|id| id.captures_iter(text)).filter_map(read).collect()
     }
 
     /// All that the text could name.

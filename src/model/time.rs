@@ -10,6 +10,8 @@ use jiff::{
 
 use super::{Misspelt, Zone, serde_as_text};
 
+pub const MINUTE: Duration = Duration::from_secs(60);
+pub const HOUR: Duration = Duration::from_secs(3600);
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
 /// A stored time that is further ahead than this was written while the clock was wrong.
 pub const CLOCK_SLACK: Duration = Duration::from_secs(600);
@@ -184,6 +186,19 @@ pub fn span(duration: Duration) -> String {
         seconds @ ..7200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3600),
         seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// The same for what may be short, and to two units: `40ms`, `1.5s`, `6m 12s`, `3h 5m`.
+pub fn fine_span(duration: Duration) -> String {
+    match (duration.as_millis(), duration.as_secs()) {
+        (0, _) => "<1ms".into(),
+        (millis @ ..1000, _) => format!("{millis}ms"),
+        (millis, seconds @ ..10) => format!("{seconds}.{}s", millis % 1000 / 100),
+        (_, seconds @ ..60) => format!("{seconds}s"),
+        (_, seconds @ ..3600) => format!("{}m {}s", seconds / 60, seconds % 60),
+        (_, seconds @ ..172_800) => format!("{}h {}m", seconds / 3600, seconds / 60 % 60),
+        _ => span(duration),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Cases of users' own types, as operators see them. Their text is already masked.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{CaseId, CaseStatus, Time};
 
@@ -25,11 +25,32 @@ pub struct UserDetail {
     pub actions: Vec<String>,
     pub goal: Option<Time>,
     pub deadline: Option<Time>,
+    /// What its type's `columns` give.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub columns: Map<String, Value>,
     /// Whether its steps are those that the configuration has now.
     pub steps_are_current: bool,
     /// Only when one case is asked for.
     #[serde(flatten)]
     pub whole: Option<UserStory>,
+}
+
+impl UserDetail {
+    /// Each column's name and its value as text. That is empty for null.
+    pub fn column_texts(&self) -> impl Iterator<Item = (&str, String)> {
+        let text = |value: &Value| match value {
+            Value::Null => String::new(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        self.columns.iter().map(move |(name, value)| (name.as_str(), text(value)))
+    }
+
+    /// `amount 12.50, currency EUR`.
+    pub fn columns_in_words(&self) -> Option<String> {
+        let set = self.column_texts().filter(|(_, text)| !text.is_empty());
+        set.map(|(name, text)| format!("{name} {text}")).reduce(|all, next| format!("{all}, {next}"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

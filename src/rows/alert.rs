@@ -42,6 +42,15 @@ impl RowKind for Attention {
             .maybe("Standing", self.standing.in_words(clock.now, clock.zone));
     }
 
+    fn part(&self) -> Option<PartName> {
+        match &self.target {
+            Target::Queue(name) => Some(PartName::of_queue(name)),
+            Target::Schedule(name) => Some(PartKind::Schedule.named(name)),
+            Target::Listener(name) => Some(PartKind::Listener.named(name)),
+            _ => None,
+        }
+    }
+
     fn link(&self) -> Option<(&'static str, RowLink)> {
         let row = |list: ShortList, name: Option<String>| RowLink::Row(list.into(), name.map(RowId::Name));
         let link = match &self.target {
@@ -52,6 +61,8 @@ impl RowKind for Attention {
             Target::Listener(name) => row(LISTENERS, Some(name.clone())),
             Target::Disputes(filter) => RowLink::Lists(vec![disputes(filter.clone())]),
             Target::Nodes => row(NODES, None),
+            Target::Forecast => RowLink::Row(Forecasts::TONIGHT.into(), None),
+            Target::Rejects(case) => rejected_rows(*case),
             Target::Elsewhere => return None,
         };
         Some(("go to", link))

@@ -29,7 +29,7 @@ impl Query for AuditFilter {
         Some(Self { search: Some(text.into()), ..self.clone() }.into())
     }
 
-    fn scopes(&self, clock: ScreenClock, user: &str) -> Vec<(String, Listing)> {
+    fn scopes(&self, clock: ScreenClock, Session { user, .. }: &Session) -> Vec<(String, Listing)> {
         let periods = periods(clock).into_iter().map(|(name, period)| (name, Self { period, ..self.clone() }.into()));
         let own = Self { user: Some(user.into()), ..self.clone() };
         periods.chain([(format!("By {user}"), own.into())]).collect()

@@ -1,5 +1,7 @@
 //! Cells and phrases that several kinds of row share.
 
+use std::time::Duration;
+
 use chrono::{Datelike, Months};
 
 use crate::{
@@ -99,4 +101,20 @@ pub fn json(sheet: &mut DetailSheet, heading: &str, value: &serde_json::Value, c
     if payload.len() > PAYLOAD_BYTES {
         sheet.text(muted(format_args!("… batchq {command} prints the rest.")));
     }
+}
+
+pub fn took(title: &'static str, time: Option<Duration>) -> GridCell {
+    column(title).maybe(time.map(fine_span)).by(time.map(|time| time.as_micros() as i64)).right()
+}
+
+/// `median 40ms, p95 1.2s`.
+pub fn percentiles(times: Option<Percentiles>) -> Option<String> {
+    times.map(|times| format!("median {}, p95 {}", fine_span(times.median()), fine_span(times.p95())))
+}
+
+pub fn tuned(tuning: Option<&Tuning>, clock: ScreenClock) -> Option<String> {
+    tuning.map(|tuning| {
+        let reason = tuning.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        format!("Tuned to {} until {} by {}{reason}", tuning.in_words(), clock.brief(tuning.until), tuning.by)
+    })
 }

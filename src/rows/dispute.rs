@@ -43,7 +43,7 @@ impl Query for DisputeFilter {
         Some(Self { sort, ..self.clone() }.into())
     }
 
-    fn scopes(&self, _: ScreenClock, _: &str) -> Vec<(String, Listing)> {
+    fn scopes(&self, _: ScreenClock, _: &Session) -> Vec<(String, Listing)> {
         vec![
             ("Nearest deadline first".into(), Self { due: true, ..self.clone() }.into()),
             ("Flagged".into(), Self { flagged: true, ..self.clone() }.into()),

@@ -36,7 +36,16 @@ pub async fn stream(
     }
 }
 
-/// Writes rows as CSV, or as a line of JSON each.
+/// A row's details, as plain lines.
+pub fn printed(row: &dyn RowKind, clock: ScreenClock) -> Vec<String> {
+    let mut sheet = DetailSheet::printed();
+    row.describe(sheet.heading(row.title()), clock);
+    let mut lines = Vec::from_iter(sheet.finish().iter().map(unstyled));
+    lines.pop_if(|line| line.is_empty());
+    lines
+}
+
+/// Writes rows as CSV, as a line of JSON each, or as their details.
 pub struct RowWriter<'a> {
     service: &'a Service,
     listing: &'a Listing,
@@ -52,6 +61,13 @@ impl<'a> RowWriter<'a> {
     }
 
     pub fn write(&mut self, rows: &[Item], out: &mut dyn Write) -> Result<()> {
+        if self.format == ExportFormat::Text {
+            let clock =
+                ScreenClock { now: self.service.db.now(), zone: self.service.config.timezone, is_printed: true };
+            let lines = Vec::from_iter(rows.iter().flat_map(|row| printed(&**row, clock)));
+            self.written += lines.len() as i64;
+            return Ok(lines.iter().try_for_each(|line| writeln!(out, "{line}"))?);
+        }
         let mut values = Vec::new();
         for row in rows {
             match row.exported() {
@@ -87,7 +103,7 @@ pub async fn to_file(
 ) -> Result<Done> {
     let info = listing.info();
     let stamp = service.db.now().local(service.config.timezone).format("%Y%m%d-%H%M%S");
-    let prefix = format!("batchq-{}-{stamp}-", info.noun);
+    let prefix = format!("batchq-{}-{stamp}-", info.noun.replace(' ', "-"));
     // The file is removed again unless it is written whole.
     let file = tempfile::Builder::new().prefix(&prefix).rand_bytes(3).suffix(&format!(".{format}")).tempfile_in(".");
     let mut file = file.context("cannot write to the current folder")?;
@@ -97,7 +113,11 @@ pub async fn to_file(
         None => stream(service, listing, info.order, usize::MAX, &mut |rows| writer.write(rows, &mut file)).await?,
     }
     let path: PathBuf = file.keep()?.1.components().collect();
-    Ok(Done::saying(format!("Exported {} to {}", counted(writer.written, "row"), path.display())))
+    Ok(Done::saying(format!(
+        "Exported {} to {}",
+        counted(writer.written, if format == ExportFormat::Text { "line" } else { "row" }),
+        path.display()
+    )))
 }
 
 /// JSON in which nothing can steer a terminal: what serde leaves raw is escaped too.

@@ -27,7 +27,7 @@ impl RowKind for FailureGroup {
             time("Last", self.last_seen, clock).spare(2),
             column("Trend").line(trend).spare(1),
             due(self.nearest_deadline, clock),
-            column("Example").text(&self.example).clips_to(22),
+            column("Example").error(Some(&self.example)).clips_to(22),
         ]
     }
 
@@ -73,7 +73,7 @@ impl RowKind for ErrorGroup {
     }
 
     fn cells(&self, _: ListStyle, _: ScreenClock) -> Vec<GridCell> {
-        vec![column("Count").trouble(self.count), column("Error").text(&self.error).clips_to(20)]
+        vec![column("Count").trouble(self.count), column("Error").error(Some(&self.error)).clips_to(20)]
     }
 
     fn describe(&self, sheet: &mut DetailSheet, _: ScreenClock) {
@@ -83,6 +83,10 @@ impl RowKind for ErrorGroup {
     fn link(&self) -> Option<(&'static str, RowLink)> {
         let title = format!("Records of {}: {}", self.cause, self.error);
         Some(("records", RowLink::Lists(vec![records(title, failed_alike(self))])))
+    }
+
+    fn narrowing(&self) -> Option<(String, Listing)> {
+        Some(("with the selected error".into(), failed_alike(self).into()))
     }
 }
 

@@ -22,6 +22,10 @@ impl RowKind for Flow {
         ]
     }
 
+    fn part(&self) -> Option<PartName> {
+        Some(PartKind::Flow.named(&self.name))
+    }
+
     fn describe(&self, sheet: &mut DetailSheet, _: ScreenClock) {
         sheet.field("From", listed(&self.sources)).list("Parameters", &self.parameters);
         for (number, step) in (1..).zip(&self.steps) {

@@ -1,5 +1,7 @@
 //! Throughput, backlog and failures over time.
 
+use std::collections::BTreeSet;
+
 use anyhow::ensure;
 use strum::IntoEnumIterator;
 
@@ -15,7 +17,8 @@ pub struct GraphsOf(pub Reach, pub Option<QueueName>);
 
 impl Query for GraphsOf {
     fn info(&self) -> QueryInfo {
-        QueryInfo { title: Some(format!("The last {}", self.0)), is_heavy: true, ..QueryInfo::new("graphs") }
+        let of = self.1.as_ref().map_or("all queues".into(), QueueName::to_string);
+        QueryInfo { title: Some(format!("The last {} of {of}", self.0)), is_heavy: true, ..QueryInfo::new("graphs") }
     }
 
     fn fetch<'a>(&'a self, service: &'a Service, _: Paging<RowId>) -> Fetching<'a> {
@@ -34,8 +37,16 @@ impl Query for GraphsOf {
         })
     }
 
-    fn scopes(&self, _: ScreenClock, _: &str) -> Vec<(String, Listing)> {
-        Reach::iter().map(|reach| (format!("The last {reach}"), Self(reach, self.1.clone()).into())).collect()
+    fn scopes(&self, _: ScreenClock, session: &Session) -> Vec<(String, Listing)> {
+        let periods = Reach::iter().map(|reach| (format!("The last {reach}"), Self(reach, self.1.clone()).into()));
+        let queue = |part: &PartName| match part.kind {
+            PartKind::Queue => Some(part.name.as_str().into()),
+            PartKind::Job => Some(QueueName::jobs()),
+            _ => None,
+        };
+        let queues = BTreeSet::from_iter(session.parts.iter().filter_map(queue));
+        let queues = queues.into_iter().map(|name| (format!("Queue {name}"), Self(self.0, Some(name)).into()));
+        periods.chain([("All queues".into(), Self(self.0, None).into())]).chain(queues).collect()
     }
 }
 
@@ -60,18 +71,21 @@ impl RowKind for Graphs {
 }
 
 fn draw(sheet: &mut DetailSheet, graphs: &Graphs, clock: ScreenClock) {
-    let points = &graphs.points[graphs.points.len().saturating_sub(sheet.width)..];
-    let each = (sheet.width / points.len().max(1)).max(1);
+    let points = &graphs.points;
     let length = span(graphs.reach.points().0).replace("60s", "minute");
-    let width = each * points.len();
-    let height = if sheet.width > 110 { 9 } else { 4 };
+    let format = if graphs.reach == Reach::Week { "%a %H:%M" } else { "%H:%M" };
+    let time = |at: usize| {
+        points.get(at).map(|point| point.at.local(clock.zone).format(format).to_string()).unwrap_or_default()
+    };
     let series = |count: fn(&Point) -> i64| Vec::from_iter(points.iter().map(count));
     let all = [
         ("Throughput", Tone::Busy, series(|point| point.processed)),
         ("Backlog", Tone::Warning, series(|point| point.backlog)),
         ("Failures", Tone::Bad, series(|point| point.failed)),
     ];
-    for (title, tone, counts) in all {
+    for (at, (title, tone, counts)) in all.into_iter().enumerate() {
+        // Each has a line for its title, and they share what is left over.
+        let height = ((sheet.height + 2 - at) / 3).max(4) - 1;
         let [max, last, sum] = [counts.iter().copied().max(), counts.last().copied(), Some(counts.iter().sum())]
             .map(|count| thousands(count.unwrap_or(0)));
         let figures = if tone == Tone::Warning {
@@ -79,11 +93,7 @@ fn draw(sheet: &mut DetailSheet, graphs: &Graphs, clock: ScreenClock) {
         } else {
             format!("{sum} in all, at most {max} per {length}")
         };
-        sheet
-            .gap()
-            .lines([join([strong(title).into(), spaces(2).into(), muted(figures).into()])])
-            .lines(charts::columns(&counts, tone, each, height));
+        let plot = charts::plot(&counts, tone, time, sheet.width, height);
+        sheet.lines([join([strong(title).into(), spaces(2).into(), muted(figures).into()])]).lines(plot);
     }
-    let start = points.first().map(|point| muted(clock.brief(point.at))).unwrap_or_default();
-    sheet.lines([apart(start.into(), muted("now").into(), width)]);
 }

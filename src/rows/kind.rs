@@ -47,6 +47,26 @@ pub trait RowKind {
         Some(("open", RowLink::Page(self.more()?)))
     }
 
+    /// Where else `Enter` can lead from its details, apart from the ids that they name.
+    fn further_links(&self) -> Vec<(String, RowLink)> {
+        Vec::new()
+    }
+
+    /// The part of the configuration that it is, or belongs to.
+    fn part(&self) -> Option<PartName> {
+        None
+    }
+
+    /// What the list under its own shows while it is selected, and a name for that.
+    fn narrowing(&self) -> Option<(String, Listing)> {
+        None
+    }
+
+    /// It has nothing to say, so the first screen gives it only the room that nothing else needs.
+    fn is_quiet(&self, _: ScreenClock) -> bool {
+        false
+    }
+
     /// Of a page: the rows on it that a key might act on, the most likely first.
     fn parts(&self) -> Vec<Item> {
         Vec::new()
@@ -73,6 +93,10 @@ pub enum ListStyle {
     Full,
     /// Cases of one kind, with that kind's own columns.
     OneKind,
+    /// Cases of one type of a user's, with that type's `columns`.
+    OneType,
+    /// A drawing, whose rows keep their order.
+    Drawing,
     /// Batch Job cases, a few lines each.
     Trackers,
     /// A sentence each.
@@ -144,8 +168,8 @@ pub trait Query: Any + Debug + DynEq + Send + Sync {
         None
     }
 
-    /// The named parts of a list, or the other periods of a page, for the user of this name.
-    fn scopes(&self, _: ScreenClock, _: &str) -> Vec<(String, Listing)> {
+    /// The named parts of a list, or the other periods of a page, for this session.
+    fn scopes(&self, _: ScreenClock, _: &Session) -> Vec<(String, Listing)> {
         Vec::new()
     }
 
@@ -170,6 +194,10 @@ pub struct QueryInfo {
     pub is_heavy: bool,
     /// It leads straight on if it has one row.
     pub is_a_way_in: bool,
+    /// It stays at what is newest until the operator moves away: a page at its end, and a list at its top.
+    pub follows: bool,
+    /// The row that the cursor starts on.
+    pub start: Option<RowId>,
 }
 
 impl QueryInfo {

@@ -42,6 +42,10 @@ impl RowKind for Listener {
             .maybe("Refused", refused);
     }
 
+    fn part(&self) -> Option<PartName> {
+        Some(PartKind::Listener.named(&self.name))
+    }
+
     fn link(&self) -> Option<(&'static str, RowLink)> {
         Some(records_of(self, RecordFilter { queue: Some(self.queue.clone()?), ..RecordFilter::default() }))
     }

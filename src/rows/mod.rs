@@ -8,23 +8,32 @@ mod approval;
 mod audit;
 mod case;
 mod cells;
+mod definition;
 mod dispute;
 pub mod export;
 mod failure;
 mod flow;
 mod graphs;
+mod handover;
 mod hit;
 mod kind;
 mod listener;
+mod log;
+mod map;
 mod node;
+mod outlook;
 mod queue;
 mod record;
+mod reject;
 mod report;
 mod requeue;
+mod running;
 mod schedule;
 mod step;
 mod story;
 mod subject;
+mod trace;
+mod tree;
 mod work;
 
 use std::ops::Deref;
@@ -38,21 +47,30 @@ pub use self::{
     alert::{ALERTS, remedy},
     approval::Approvals,
     audit::TouchedBy,
-    case::tracker_card,
+    case::{LatestReads, tracker_card},
+    definition::DefinitionOf,
     dispute::disputes,
     failure::{ErrorsOf, FAILURES, failed_alike, failed_with},
     flow::FLOWS,
     graphs::GraphsOf,
+    handover::HandoverSince,
     hit::SearchFor,
     kind::*,
     listener::LISTENERS,
+    log::{NodeLog, OutputOf},
+    map::{Map, link_to},
     node::NODES,
-    queue::QUEUES,
+    outlook::Forecasts,
+    queue::{BACKLOG, QUEUES},
+    reject::{RejectsOf, rejected_rows},
     report::ReportOn,
     requeue::Requeues,
+    running::RUNNING,
     schedule::{RunsOf, SCHEDULES},
     step::STEPS,
     story::StoryOf,
+    trace::{TraceOf, trace_of},
+    tree::Branch,
     work::WorkList,
 };
 // What nearly every kind needs. Each takes it from here, with `use super::*`.
@@ -76,24 +94,33 @@ pub enum Item {
     Attention(Attention),
     Audit(AuditEntry),
     Case(Case),
+    Definition(ShownSection),
     Dispute(Dispute),
     DisputeDetail(DisputeDetail),
     Error(ErrorGroup),
     Failure(FailureGroup),
     Flow(Flow),
     Graphs(Graphs),
+    Handover(Handover),
     Hit(Hit),
+    InFlight(InFlight),
     Listener(Listener),
+    Log(LogLine),
     Node(Node),
+    Outlook(Outlook),
+    Output(RecordOutput),
+    Part(Branch<MapPart>),
     Queue(Queue),
     Receipt(RequeueReceipt),
     Record(Record),
     RecordDetail(RecordDetail),
+    Reject(RejectedRow),
     Report(Report),
     Schedule(Schedule),
     Step(StepCount),
     Story(Story),
     Touched(Touched),
+    Trace(Branch<TraceNode>),
     Work(WorkItem),
 }
 
@@ -106,24 +133,33 @@ impl Deref for Item {
             Self::Attention(row) => row,
             Self::Audit(row) => row,
             Self::Case(row) => row,
+            Self::Definition(row) => row,
             Self::Dispute(row) => row,
             Self::DisputeDetail(row) => row,
             Self::Error(row) => row,
             Self::Failure(row) => row,
             Self::Flow(row) => row,
             Self::Graphs(row) => row,
+            Self::Handover(row) => row,
             Self::Hit(row) => row,
+            Self::InFlight(row) => row,
             Self::Listener(row) => row,
+            Self::Log(row) => row,
             Self::Node(row) => row,
+            Self::Outlook(row) => row,
+            Self::Output(row) => row,
+            Self::Part(row) => row,
             Self::Queue(row) => row,
             Self::Receipt(row) => row,
             Self::Record(row) => row,
             Self::RecordDetail(row) => row,
+            Self::Reject(row) => row,
             Self::Report(row) => row,
             Self::Schedule(row) => row,
             Self::Step(row) => row,
             Self::Story(row) => row,
             Self::Touched(row) => row,
+            Self::Trace(row) => row,
             Self::Work(row) => row,
         }
     }

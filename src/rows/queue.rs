@@ -1,14 +1,43 @@
 //! Queues.
 
-use std::time::Duration;
+use std::{cmp::Reverse, time::Duration};
 
-use super::{record::records_of, *};
+use super::{graphs::GraphsOf, record::records_of, *};
 use crate::widgets::charts::sparkline;
 
 pub const QUEUES: ShortList = ShortList {
     noun: "queues",
     fetch: |service| Box::pin(async move { items(service.queues(&mut service.db.read().await?).await?, Item::Queue) }),
 };
+
+/// The same, worst first.
+pub const BACKLOG: ShortList = ShortList {
+    noun: "backlog",
+    fetch: |service| {
+        Box::pin(async move {
+            let mut queues = service.queues(&mut service.db.read().await?).await?;
+            let now = service.db.now();
+            queues.sort_by_key(|queue| {
+                let is_halted = !matches!(queue.status, Activity::Active | Activity::OffHours) && queue.waiting > 0;
+                // By its digits, so that like backlogs do not keep changing places.
+                let size = |count: i64| count.checked_ilog10().map_or(0, |digits| digits + 1);
+                Reverse((
+                    is_halted,
+                    size(queue.waiting),
+                    hangs_for(queue, now).is_some(),
+                    size(queue.failed),
+                    queue.stopped.is_some(),
+                ))
+            });
+            items(queues, Item::Queue)
+        })
+    },
+};
+
+/// How long a record has run, where that is long and nothing finishes meanwhile.
+fn hangs_for(queue: &Queue, now: Time) -> Option<Duration> {
+    queue.running_since.map(|since| now.since(since)).filter(|time| *time >= MINUTE && queue.rate == 0.0)
+}
 
 impl RowKind for Queue {
     fn name(&self) -> String {
@@ -17,7 +46,11 @@ impl RowKind for Queue {
 
     fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         // A queue that is not working says so where its chart would be, which keeps a narrow pane complete.
-        let activity = if self.status == Activity::Active { sparkline(&self.recent, 10) } else { status(self.status) };
+        let activity = match (self.status, hangs_for(self, clock.now)) {
+            (Activity::Active, Some(time)) => toned(Tone::Warning, format_args!("runs {}", span(time))),
+            (Activity::Active, None) => sparkline(&self.recent, 10),
+            (other, _) => status(other),
+        };
         vec![
             column("Queue").text(&self.name).clips_to(13),
             column("Waiting").count(self.waiting),
@@ -30,6 +63,9 @@ impl RowKind for Queue {
             column("Held").count(self.held).spare(7),
             column("Completed").count(self.completed).spare(6),
             column("Nodes").count(self.nodes).spare(8),
+            took("Wait p95", self.waiting_time.map(Percentiles::p95)).spare(10),
+            took("Run p95", self.running_time.map(Percentiles::p95)).spare(9),
+            time("Tuned until", self.tuned_until, clock).spare(4),
             column("Stopped by").maybe(self.stopped.as_ref().map(Stop::signature)).print_only(),
         ]
     }
@@ -38,6 +74,7 @@ impl RowKind for Queue {
         let chart = sparkline(&self.recent, sheet.width.saturating_sub(16));
         sheet
             .remark(Tone::Stopped, stopped(self.stopped.as_ref(), clock))
+            .remark(Tone::Busy, tuned(self.tuning.as_ref(), clock))
             .field_line("Status", Some(status(self.status)))
             .maybe("Resumes", self.resumes_at.map(|at| clock.full(at)))
             .field("Waiting", thousands(self.waiting))
@@ -46,6 +83,9 @@ impl RowKind for Queue {
             .field_line("Lately", (!self.recent.is_empty()).then_some(chart))
             .maybe("Drains in", drain(self))
             .field("Running", format_args!("{} on {}", thousands(self.running), counted(self.nodes, "node")))
+            .maybe("Running since", self.running_since.map(|at| clock.full(at)))
+            .maybe("Waits", percentiles(self.waiting_time))
+            .maybe("Runs", percentiles(self.running_time))
             .field("Failed", thousands(self.failed))
             .field("Held", thousands(self.held))
             .field("Completed", thousands(self.completed));
@@ -65,6 +105,19 @@ impl RowKind for Queue {
 
     fn link(&self) -> Option<(&'static str, RowLink)> {
         Some(records_of(self, RecordFilter { queue: Some(self.name.clone()), ..RecordFilter::default() }))
+    }
+
+    fn further_links(&self) -> Vec<(String, RowLink)> {
+        vec![("Its graphs".into(), RowLink::page(GraphsOf(Reach::Hour, Some(self.name.clone()))))]
+    }
+
+    fn part(&self) -> Option<PartName> {
+        Some(PartName::of_queue(&self.name))
+    }
+
+    fn is_quiet(&self, _: ScreenClock) -> bool {
+        let is_untouched = self.stopped.is_none() && self.tuning.is_none();
+        self.waiting + self.running + self.failed + self.held == 0 && self.rate == 0.0 && is_untouched
     }
 }
 

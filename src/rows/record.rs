@@ -25,7 +25,7 @@ impl Query for RecordFilter {
         Some(Self { search: Some(text.into()), ..self.clone() }.into())
     }
 
-    fn scopes(&self, _: ScreenClock, _: &str) -> Vec<(String, Listing)> {
+    fn scopes(&self, _: ScreenClock, _: &Session) -> Vec<(String, Listing)> {
         let tracker = self.case.is_some_and(|case| case.tracker().is_some()) || self.queue == Some(QueueName::jobs());
         let applies = |status: &Status| match status {
             _ if self.failed => false,
@@ -60,6 +60,10 @@ impl RowKind for Record {
         Some(Subject::Record(self.id))
     }
 
+    fn part(&self) -> Option<PartName> {
+        (self.kind != RecordKind::Tracker).then(|| PartName::of_queue(&self.queue))
+    }
+
     fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         let why = self.waiting.as_ref().or(self.error.as_ref()).or(self.note.as_ref());
         vec![
@@ -73,7 +77,7 @@ impl RowKind for Record {
             time("Updated", self.updated_at, clock).spare(3),
             due(self.deadline, clock).spare(1),
             column("Cause").maybe(self.cause.as_ref()).spare(6),
-            column("Why").maybe(why).clips_to(28).explains(),
+            column("Why").error(why).clips_to(28).explains(),
         ]
     }
 
@@ -121,11 +125,22 @@ impl RowKind for RecordDetail {
 /// Its details without its payload.
 pub fn with_its_history(sheet: &mut DetailSheet, detail: &RecordDetail, clock: ScreenClock) {
     notes(sheet, &detail.notes, clock);
+    if let Some(running) = &detail.running {
+        running.describe(sheet, clock);
+        last_output(sheet, detail);
+    }
     detail.record.describe(sheet, clock);
-    let followers = (!detail.followed_by.is_empty()).then(|| format!("record {}", listed(&detail.followed_by)));
-    sheet.maybe("Came from", detail.came_from.map(|id| format!("record {id}"))).maybe("Followed by", followers);
+    let named = |id: &RecordId| format!("record {id}");
+    sheet
+        .maybe("Came from", detail.came_from.as_ref().map(named).or(detail.origin.as_ref().map(Provenance::to_string)))
+        .list("Followed by", &Vec::from_iter(detail.followed_by.iter().map(named)));
     attempts(sheet, &detail.failed_attempts, clock);
     json(sheet, "Result", &detail.result, format_args!("record show {}", detail.record.id));
+}
+
+fn last_output(sheet: &mut DetailSheet, detail: &RecordDetail) {
+    let width = sheet.width;
+    sheet.lines(detail.last_output.iter().map(|line| clip(vec![muted("│ "), plain(line)].into(), width)));
 }
 
 fn attempts(sheet: &mut DetailSheet, history: &[Attempt], clock: ScreenClock) {

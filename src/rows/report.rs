@@ -5,7 +5,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{engine::counters::figures, store::audit, visa};
+use crate::{
+    engine::counters::{figures, times::Times},
+    store::audit,
+    visa,
+};
 
 /// Without a start, it is the day before its end.
 #[derive(Debug, PartialEq)]
@@ -20,7 +24,7 @@ impl Query for ReportOn {
         Box::pin(async move { Ok(vec![Item::Report(report(service, &self.0).await?)]) })
     }
 
-    fn scopes(&self, clock: ScreenClock, _: &str) -> Vec<(String, Listing)> {
+    fn scopes(&self, clock: ScreenClock, _: &Session) -> Vec<(String, Listing)> {
         periods(clock).into_iter().map(|(name, period)| (name, Self(period).into())).collect()
     }
 }
@@ -33,7 +37,17 @@ async fn report(service: &Service, period: &Period) -> Result<Report> {
     let until = until.unwrap_or(now.max(since.unwrap_or(now)));
     let [since, until] = figures::whole_minutes(since.unwrap_or(until - DAY), until, now);
     tx.limit_statements(Duration::from_secs(600)).await?;
-    let queues = figures::by_queue(&mut tx, since, until).await?;
+    let times = Times::between(&mut tx, since, until).await?;
+    let with_times = |(queue, figures)| {
+        let [waiting_time, running_time] =
+            [Measure::Waiting, Measure::Running].map(|measure| times.of(&queue, measure).and_then(Histogram::summary));
+        QueueFigures { queue, figures, waiting_time, running_time }
+    };
+    let queues = Vec::from_iter(figures::by_queue(&mut tx, since, until).await?.into_iter().map(with_times));
+    let runs = times.0.iter().filter(|((_, measure), _)| *measure == Measure::Run);
+    let runs = runs.filter_map(|((queue, _), times)| {
+        Some(RunFigures { schedule: queue.schedule()?.into(), times: times.summary()? })
+    });
     let mut totals = Figures::default();
     queues.iter().for_each(|queue| totals += queue.figures);
     let from_visa = queues
@@ -45,6 +59,7 @@ async fn report(service: &Service, period: &Period) -> Result<Report> {
             format!("Records and service levels up to {time} are not counted: that was before the upgrade.")
         }),
         read: from_visa.map(|one| one.figures.queued).sum(),
+        runs: runs.collect(),
         disputes: visa::figures::of(&mut tx, since, until).await?,
         service_levels: figures::levels(&mut tx, since, until).await?,
         operators: audit::by_operator(&mut tx, since, until).await?,
@@ -69,6 +84,24 @@ impl RowKind for Report {
                 column("Skipped").count(figures.skipped).spare(1),
                 column("Failed").trouble(figures.failed),
                 column("Requeued").count(figures.requeued),
+            ]
+        };
+        let times = |one: &QueueFigures| {
+            let (waiting, running) = one.waiting_time.zip(one.running_time)?;
+            Some(vec![
+                column("Times of").text(&one.queue).clips_to(13),
+                took("Wait median", Some(waiting.median())),
+                took("Wait p95", Some(waiting.p95())),
+                took("Run median", Some(running.median())),
+                took("Run p95", Some(running.p95())),
+            ])
+        };
+        let runs = |RunFigures { schedule, times }: &RunFigures| {
+            vec![
+                column("Runs of").text(schedule).clips_to(13),
+                column("Runs").count(times.count),
+                took("Median", Some(times.median())),
+                took("p95", Some(times.p95())),
             ]
         };
         let disputes = |one: &DisputeFigures| {
@@ -107,6 +140,10 @@ impl RowKind for Report {
             .gap()
             .table(queues.chain([queue("All", self.totals)]))
             .gap()
+            .table(self.queues.iter().filter_map(times))
+            .gap()
+            .table(self.runs.iter().map(runs))
+            .gap()
             .table(self.disputes.iter().map(disputes))
             .gap()
             .table(self.service_levels.iter().map(level))
@@ -134,6 +171,16 @@ impl RowKind for Report {
             for (measure, count) in measures.into_iter().zip([queued, processed, skipped, failed, requeued]) {
                 add(section, name, measure, &None, &count);
             }
+        }
+        let of_queues = self.queues.iter().flat_map(|one| {
+            [("waiting", one.waiting_time), ("running", one.running_time)]
+                .map(|(what, times)| ("queue", one.queue.as_str(), what, times))
+        });
+        let of_runs = self.runs.iter().map(|one| ("schedule", one.schedule.as_str(), "run", Some(one.times)));
+        for (section, name, what, times) in of_queues.chain(of_runs) {
+            let Some(times) = times else { continue };
+            add(section, name, &format!("{what} median seconds"), &None, &times.median_seconds);
+            add(section, name, &format!("{what} p95 seconds"), &None, &times.p95_seconds);
         }
         for one in &self.disputes {
             add("disputes", &one.title(), "count", &one.currency, &one.count);

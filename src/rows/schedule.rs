@@ -37,6 +37,7 @@ impl RowKind for Schedule {
             time("Last", last.map(|run| run.fired_at), clock),
             column("Result").line(last.map(outcome).unwrap_or_default()).clips_to(11).spare(1),
             column("Missed").maybe(last.map(|run| run.missed)).print_only(),
+            took("Took", last.and_then(|run| Some(run.ended_at?.since(run.fired_at)))).spare(4),
             time("Next", self.next_run, clock),
             column("Error").maybe(last.and_then(|run| run.error.as_ref())).clips_to(16).spare(3),
         ]
@@ -52,8 +53,12 @@ impl RowKind for Schedule {
                 column("Fired").text(clock.exact(run.fired_at)),
                 time("Slot", run.slot, clock).spare(3),
                 column("Case").maybe(run.case),
-                column("Record").maybe(run.record).spare(4),
+                column("Record")
+                    .maybe(run.record.map(|id| format!("record {id}")))
+                    .printed(listed(run.record.as_slice()))
+                    .spare(4),
                 column("Result").line(outcome(run)).clips_to(13),
+                took("Took", run.ended_at.map(|end| end.since(run.fired_at))),
                 column("Missed").line(missed.unwrap_or_default()),
                 column("Asked by").maybe(run.requested_by.as_ref()).spare(2),
                 column("Error").maybe(run.error.as_ref()).clips_to(16).spare(1),
@@ -70,6 +75,10 @@ impl RowKind for Schedule {
             .list("Then", &later)
             .gap()
             .table(self.runs.iter().flatten().map(row));
+    }
+
+    fn part(&self) -> Option<PartName> {
+        Some(PartKind::Schedule.named(&self.name))
     }
 
     fn more(&self) -> Option<Listing> {

@@ -31,6 +31,10 @@ impl RowKind for StepCount {
             .maybe("Oldest came", self.oldest.map(|at| clock.full(at)));
     }
 
+    fn part(&self) -> Option<PartName> {
+        Some(PartKind::Case.named(&self.name))
+    }
+
     fn link(&self) -> Option<(&'static str, RowLink)> {
         let here = CaseFilter { name: Some(self.name.clone()), step: Some(self.step.clone()), ..CaseFilter::default() };
         Some(("cases", RowLink::list(self.name(), here, "No case stands here now.")))

@@ -16,7 +16,9 @@ pub fn session(config: &Config, barred: Option<&str>) -> Session {
     let is_operator = config.access.operators.as_ref().is_none_or(|operators| operators.iter().any(names_us));
     let refusal = || format!("{user} is read-only: neither the user nor its groups are among [access] operators");
     let read_only = barred.map(Into::into).or_else(|| (!is_operator).then(refusal));
-    Session { user, environment: config.environment.clone(), zone: config.timezone, read_only }
+    let parts = config.topology().into_keys().filter(|part| part.section().is_some()).collect();
+    let prefixes = config.cases.values().map(|case| case.prefix).collect();
+    Session { user, environment: config.environment.clone(), zone: config.timezone, read_only, parts, prefixes }
 }
 
 impl Service {

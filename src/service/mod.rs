@@ -26,7 +26,7 @@ use crate::{
 };
 
 pub use queries::find::MAX_HITS;
-pub use queries::records::shown_key;
+pub use queries::running::shown_key;
 
 pub use self::access::session;
 pub use crate::visa::BUILT_IN_TABLES;

@@ -19,6 +19,8 @@ const REMARKS: &str = "action IN ('note', 'work take', 'work release')";
 /// It gives no number, as more may follow. The entry's `records` has how many were changed.
 pub const SKIPPED: &str = "; skipped those that had changed meanwhile";
 pub const NOTE: &str = "note";
+/// The target of the notes that are for the next shift.
+pub const SHIFT: &str = "shift";
 pub const TAKE: &str = "work take";
 pub const RELEASE: &str = "work release";
 
@@ -108,6 +110,14 @@ pub async fn notes(tx: &mut Tx, subject: Subject) -> Result<Vec<Note>> {
         "SELECT at, actor, result FROM bq_audit WHERE {REMARKS} AND target = $1 AND action || '' = $2 ORDER BY id"
     );
     tx.all(sql!(select, subject.to_string(), NOTE)).await
+}
+
+/// Newest first.
+pub async fn shift_notes(tx: &mut Tx, since: Time) -> Result<Vec<Note>> {
+    let select = format!(
+        "SELECT at, actor, result FROM bq_audit WHERE {REMARKS} AND target = $1 AND at + 0 >= $2 ORDER BY id + 0 DESC"
+    );
+    tx.all(sql!(select, SHIFT, since)).await
 }
 
 /// For those that were last taken and not released: by whom, and when.

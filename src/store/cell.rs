@@ -107,6 +107,8 @@ stored_as_text!(
     RecordKind,
     Role,
     Mark,
+    Measure,
+    LogLevel,
     f64
 );
 

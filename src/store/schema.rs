@@ -20,7 +20,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0006_rules.sql"),
     include_str!("../../migrations/0007_safeguards.sql"),
     include_str!("../../migrations/0008_fields_and_names.sql"),
-    include_str!("../../migrations/0009_requeues.sql"),
+    include_str!("../../migrations/0009_running_work.sql"),
 ];
 /// The first format in which a database has a birthmark.
 const BIRTHMARKED: usize = 5;

@@ -1,6 +1,6 @@
 //! Charts in block characters.
 
-use super::text::{Line, apart, plain, styled};
+use super::text::{Line, apart, muted, plain, styled};
 use super::theme::{self, Tone};
 use crate::model::thousands;
 
@@ -16,18 +16,53 @@ pub fn sparkline(counts: &[i64], width: usize) -> Line {
     counts.iter().map(column).collect()
 }
 
-/// Columns of this height over a scale that starts at 0. A count above 0 always shows.
-pub fn columns(counts: &[i64], tone: Tone, each: usize, height: usize) -> Vec<Line> {
+/// The room left of a plot, for its scale.
+const SCALE: usize = 8;
+
+/// Columns over a scale that starts at 0, and a time axis under them. It fills the width and the height exactly.
+/// `time` names a count's place. A count above 0 always shows.
+pub fn plot(counts: &[i64], tone: Tone, time: impl Fn(usize) -> String, width: usize, height: usize) -> Vec<Line> {
     const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
-    let max = counts.iter().copied().max().unwrap_or(0);
-    let cell = |count: i64, row: usize| match count {
-        ..=0 if row == 0 => styled(EIGHTHS[1].repeat(each), theme::RULE),
-        _ => styled(
-            EIGHTHS[share(count, max, height * 8).max(1).saturating_sub(row * 8).min(8)].repeat(each),
-            tone.style(),
-        ),
+    let width = width.saturating_sub(SCALE).max(1);
+    let height = height.saturating_sub(1).max(1);
+    // Where there are more counts than columns, each column shows the greatest of its own.
+    let own = |x: usize| {
+        counts.get(x * counts.len() / width..((x + 1) * counts.len() / width).max(x * counts.len() / width + 1))
     };
-    (0..height).rev().map(|row| counts.iter().map(|count| cell(*count, row)).collect()).collect()
+    let columns = Vec::from_iter((0..width).map(|x| own(x).and_then(|own| own.iter().copied().max()).unwrap_or(0)));
+    let top = round_up(columns.iter().copied().max().unwrap_or(0));
+    let row = |row: usize| {
+        let is_half_way = height >= 4 && 2 * (row + 1) == height && top % 2 == 0;
+        let label = if row + 1 == height { Some(top) } else { is_half_way.then_some(top / 2) };
+        let scale =
+            label.map_or(format!("{:1$}│", "", SCALE - 1), |label| format!("{:>1$} ┤", compact(label), SCALE - 2));
+        let eighths = |count: &i64| if *count > 0 { share(*count, top, height * 8).max(1) } else { 0 };
+        let bars: String = columns.iter().map(|count| EIGHTHS[eighths(count).saturating_sub(row * 8).min(8)]).collect();
+        Line::from(vec![muted(scale), styled(bars, tone.style())])
+    };
+    let mut axis = format!("{:>1$} └", 0, SCALE - 2);
+    let mut x = 0;
+    let step = (width / 6).max(time(0).chars().count() + 4);
+    while x + step + "now".len() <= width {
+        axis += &format!("{:─<step$}", format!("{} ", time(x * counts.len() / width)));
+        x += step;
+    }
+    axis += &format!("{:─>1$}", " now", width - x);
+    (0..height).rev().map(row).chain([muted(axis).into()]).collect()
+}
+
+/// The next number that makes a readable scale.
+fn round_up(count: i64) -> i64 {
+    let unit = 10_i64.pow(count.max(1).ilog10());
+    [1, 2, 4, 6, 8, 10].map(|times| unit.saturating_mul(times)).into_iter().find(|top| *top >= count).unwrap_or(count)
+}
+
+fn compact(count: i64) -> String {
+    match count {
+        10_000_000.. => format!("{}M", count / 1_000_000),
+        100_000.. => format!("{}k", count / 1000),
+        _ => thousands(count),
+    }
 }
 
 /// A bar that is empty only when nothing is done, and full only when all is.

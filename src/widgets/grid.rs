@@ -1,18 +1,17 @@
 //! Tables. Each cell names its column, so a row's type is described in one place; a table that is too wide gives up
 //! its least needed columns first.
 
-use std::cmp::Ordering;
-use std::fmt::Display;
+use std::{borrow::Cow, cmp::Ordering, fmt::Display, sync::Arc};
 
 use unicode_width::UnicodeWidthStr;
 
-use super::text::{Line, apart, join, pad, plain, spaces, strong, styled, unstyled};
+use super::text::{Line, apart, join, muted, pad, plain, spaces, strong, styled, unstyled};
 use super::theme::{self, Tone};
 use crate::model::{printable, thousands};
 
 #[derive(Clone, Default)]
 pub struct GridCell {
-    pub title: &'static str,
+    pub title: Cow<'static, str>,
     line: Line,
     /// What it sorts by, if not by its text.
     number: Option<i64>,
@@ -27,10 +26,40 @@ pub struct GridCell {
     printed: Option<String>,
     /// The console leaves it to the details.
     pub is_print_only: bool,
+    /// It is an error, of which the start may be the same in every row.
+    is_an_error: bool,
+    chart: Option<Chart>,
 }
 
-pub fn column(title: &'static str) -> GridCell {
-    GridCell { title, ..GridCell::default() }
+/// Draws a column's heading and one of its cells at a width.
+type Chart = Arc<dyn Fn(usize) -> [Line; 2] + Send + Sync>;
+
+/// A count from here on stands out.
+const LARGE: i64 = 1000;
+/// A shorter start that errors share is left as it is.
+const MIN_SHARED: usize = 12;
+
+pub fn column(title: impl Into<Cow<'static, str>>) -> GridCell {
+    GridCell { title: title.into(), ..GridCell::default() }
+}
+
+/// Cuts the words that all of a column's errors start with, so that each starts with the part that differs.
+pub fn cut_shared_starts(rows: &mut [Vec<GridCell>]) {
+    for at in 0..rows.first().map_or(0, Vec::len) {
+        let cells = rows.iter_mut().filter_map(|row| row.get_mut(at));
+        let errors = Vec::from_iter(cells.filter(|cell| cell.is_an_error && cell.line.width() > 0));
+        let texts = Vec::from_iter(errors.iter().map(|cell| cell.line.to_string()));
+        let Some((first, last)) = texts.iter().min().zip(texts.iter().max()).filter(|(first, last)| first != last)
+        else {
+            continue;
+        };
+        let shared = first.bytes().zip(last.bytes()).take_while(|(one, other)| one == other).count();
+        let words = first.as_bytes()[..shared].iter().rposition(|byte| *byte == b' ').map_or(0, |space| space + 1);
+        for (cell, text) in errors.into_iter().zip(&texts).filter(|_| words >= MIN_SHARED) {
+            cell.line = vec![muted("…"), plain(&text[words..])].into();
+            cell.printed = Some(text.clone());
+        }
+    }
 }
 
 impl GridCell {
@@ -47,7 +76,11 @@ impl GridCell {
     }
 
     pub fn count(self, count: i64) -> Self {
-        let style = if count == 0 { theme::MUTED } else { theme::PLAIN };
+        let style = match count {
+            0 => theme::MUTED,
+            LARGE.. => theme::STRONG,
+            _ => theme::PLAIN,
+        };
         self.line(styled(thousands(count), style)).printed(count).by(count).right()
     }
 
@@ -79,6 +112,15 @@ impl GridCell {
         Self { explains: true, ..self }
     }
 
+    pub fn error(self, text: Option<impl Display>) -> Self {
+        Self { is_an_error: true, ..self.maybe(text) }
+    }
+
+    /// It takes all the room that the other columns leave, and at least `min`.
+    pub fn chart(self, min: usize, draw: impl Fn(usize) -> [Line; 2] + Send + Sync + 'static) -> Self {
+        Self { chart: Some(Arc::new(draw)), ..self.line(spaces(min)).clips_to(min) }
+    }
+
     pub fn printed(self, text: impl Display) -> Self {
         Self { printed: Some(printable(&text.to_string()).into()), ..self }
     }
@@ -87,8 +129,9 @@ impl GridCell {
         Self { is_print_only: true, ..self }
     }
 
+    /// An error is whole.
     pub fn shown(&self) -> String {
-        self.line.to_string()
+        self.printed.clone().filter(|_| self.is_an_error).unwrap_or_else(|| self.line.to_string())
     }
 
     /// Numbers come before text, and empty cells last.
@@ -121,7 +164,7 @@ impl<'a> TableLayout<'a> {
             let widest = rows.iter().filter_map(|row| row.get(index)).map(|cell| cell.line.width()).max()?;
             let arrow = sorted.filter(|(title, _)| *title == cell.title).map(|(_, arrow)| arrow);
             let title: String = cell.title.chars().chain(arrow).collect();
-            let wanted = widest.max(title.chars().count());
+            let wanted = if cell.chart.is_some() { width.max(widest) } else { widest.max(title.chars().count()) };
             let width = cell.min.map_or(wanted, |min| min.min(wanted));
             let spare = if arrow.is_some() { 0 } else { cell.spare };
             (widest > 0).then_some(ColumnSlot { index, cell, title, spare, width, wanted })
@@ -161,11 +204,17 @@ impl<'a> TableLayout<'a> {
     }
 
     pub fn header(&self) -> Line {
-        self.lay_out(|slot| strong(&slot.title).into())
+        self.lay_out(|slot| match &slot.cell.chart {
+            Some(draw) => draw(slot.width)[0].clone(),
+            None => strong(&slot.title).into(),
+        })
     }
 
     pub fn row(&self, cells: &[GridCell]) -> Line {
-        self.lay_out(|slot| cells.get(slot.index).map(|cell| cell.line.clone()).unwrap_or_default())
+        self.lay_out(|slot| match cells.get(slot.index) {
+            Some(GridCell { chart: Some(draw), .. }) => draw(slot.width)[1].clone(),
+            cell => cell.map(|cell| cell.line.clone()).unwrap_or_default(),
+        })
     }
 
     fn lay_out(&self, content: impl Fn(&ColumnSlot) -> Line) -> Line {

@@ -2,6 +2,7 @@
 
 pub mod charts;
 pub mod clock;
+pub mod editor;
 pub mod form;
 pub mod grid;
 pub mod sheet;

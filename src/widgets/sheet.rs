@@ -13,6 +13,8 @@ const COLUMN: usize = 46;
 
 pub struct DetailSheet {
     pub width: usize,
+    /// The room that it is shown in, for what is to fill that. It may be longer.
+    pub height: usize,
     /// It is for the command line: it has no charts, and nothing is wrapped, cut or set side by side.
     pub is_printed: bool,
     lines: Vec<Line>,
@@ -22,7 +24,7 @@ pub struct DetailSheet {
 
 impl DetailSheet {
     pub fn new(width: usize) -> Self {
-        Self { width, is_printed: false, lines: Vec::new(), columns_used: 0 }
+        Self { width, height: 0, is_printed: false, lines: Vec::new(), columns_used: 0 }
     }
 
     pub fn printed() -> Self {

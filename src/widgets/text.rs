@@ -65,6 +65,11 @@ pub fn spaced(parts: impl IntoIterator<Item = Line>, gap: usize, width: usize) -
     line
 }
 
+pub fn production(text: impl Display) -> Line {
+    let flank = || styled("  ", theme::PRODUCTION);
+    vec![flank(), styled(format_args!(" {text} "), theme::BADGE), flank()].into()
+}
+
 /// `R retry`.
 pub fn hint(key: &str, verb: &str) -> Line {
     vec![styled(key, theme::KEY), plain(format_args!(" {verb}"))].into()

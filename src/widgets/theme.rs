@@ -17,8 +17,11 @@ pub const MARKED: Style = Style::new().fg(Color::Magenta).bold();
 pub const BADGE: Style = Style::new().reversed().bold();
 pub const CAUTION: Style = Style::new().fg(Color::Black).bg(Color::Yellow);
 pub const ALARM: Style = BADGE.fg(Color::Red);
-/// Nothing else has this ground, so it is never taken for an alarm.
-pub const PRODUCTION: Style = Style::new().fg(Color::Gray).bg(Color::Magenta).bold();
+/// Stands on each side of a production environment's name. Nothing else has this ground, so it is never taken for an
+/// alarm. The name itself is in the terminal's own two colours, which read on any palette.
+pub const PRODUCTION: Style = Style::new().bg(Color::Magenta);
+/// An id that `Enter` opens.
+pub const LINK: Style = Style::new().underlined();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter)]
 pub enum Tone {

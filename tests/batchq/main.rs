@@ -18,6 +18,7 @@ mod jobs;
 mod listeners;
 mod mixed;
 mod operations;
+mod present;
 mod records;
 mod simulator;
 mod structure;

@@ -1,5 +1,7 @@
 //! `batchq demo`: the real console and engine, on a simulated Visa. It reads no configuration but its own.
 
+mod history;
+mod night;
 mod samples;
 
 use std::{
@@ -18,7 +20,7 @@ use crate::{
     config::ConfigSource,
     engine::records::failures,
     listeners,
-    model::{FileFormat, counted, printable},
+    model::{FileFormat, MINUTE, Time, Zone, counted, printable},
     rows::export::json_line,
     service::Service,
     simulator::{self, Simulator},
@@ -53,9 +55,13 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     let visa = Simulator::start(simulation).await?;
     // One pass without a terminal has nobody to slow down for.
     let settings: String = CONFIG.split_inclusive('\n').filter(|line| live || !line.starts_with("rate")).collect();
-    let config = settings.replace("SIMULATOR", &visa.url) + samples::CONFIG + listeners::demo::CONFIG;
+    let config = settings.replace("SIMULATOR", &visa.url) + samples::CONFIG + night::CONFIG + listeners::demo::CONFIG;
+    // The slow job takes ten minutes, so it will be late.
+    let soon = Time(chrono::Utc::now().timestamp_millis()) + MINUTE * 7;
+    let config = config.replace("SOON", &soon.local(Zone::of_system()).format("%H:%M").to_string());
     fs::write(folder.join("batchq.toml"), config)?;
     samples::write_files(&folder)?;
+    night::write_files(&folder)?;
 
     let source = ConfigSource { config: Some(folder.join("batchq.toml")), database: None };
     let config = source.load()?;
@@ -69,6 +75,10 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     listeners::demo::write(&service.db, 20).await?;
     samples::open_loans(&service).await?;
     samples::create_jobs(&service, live).await?;
+    history::write(&service.db).await?;
+    if live {
+        night::queue_statements(&service).await?;
+    }
 
     let running = Running::with_node(&service, &source, Vec::new(), !live).await?;
     if live {

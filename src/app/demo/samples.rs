@@ -15,6 +15,7 @@ use crate::{
 
 pub const CONFIG: &str = r#"
 [jobs.reissue-cards]
+finish_by = "SOON"
 select = "SELECT 'ACC-' || id AS key FROM demo_accounts ORDER BY id"
 handler = { command = ["sh", "-c", '''
 read -r record

@@ -33,7 +33,7 @@ impl Choose {
     }
 
     pub fn width(&self) -> usize {
-        self.options.iter().map(|(name, _)| name.len() + 2).chain([self.title.len(), 30]).max().unwrap_or(0)
+        self.options.iter().map(|(name, _)| name.chars().count() + 2).chain([self.title.len(), 30]).max().unwrap_or(0)
     }
 
     pub fn panel(&self, width: usize, height: usize) -> Panel {

@@ -38,6 +38,8 @@ pub struct Confirm {
     pub is_typed_in: bool,
     /// `Some` while a dry run is asked for.
     dry_run: Option<(Feed, Option<DryRun>)>,
+    /// For a job that is to begin: how many records it would take. The plan does not wait for that.
+    selected: Option<(Feed, Option<i64>)>,
     pub performing: Option<RequestId>,
     failure: Option<Refusal>,
     scroll: Scroll,
@@ -45,20 +47,25 @@ pub struct Confirm {
 
 impl Confirm {
     pub fn new(mut intent: Intent) -> Self {
-        let is_note = matches!(intent, Intent::Hold(_) | Intent::Note(_) | Intent::Acknowledge(_) | Intent::Snooze(..));
+        let is_note = matches!(
+            intent,
+            Intent::Hold(_) | Intent::Note(_) | Intent::ShiftNote | Intent::Acknowledge(_) | Intent::Snooze(..)
+        );
+        let is_a_form = intent.form_title().is_some();
+        let selects = matches!(intent, Intent::CreateJob { .. } | Intent::Case(_, CaseAction::Activate));
         let label = if is_note { "Note" } else { "Reason" };
         let mut fields = vec![FormField::text(ConfirmField::Reason, label, None::<&str>)];
         for (at, (label, hint, input)) in intent.inputs().into_iter().enumerate() {
             fields.push(field(ConfirmField::Input(at), label, input).hint(hint));
         }
         match intent {
-            Intent::Edit(..) => fields.reverse(),
+            _ if is_a_form => fields.rotate_left(1),
             Intent::Case(case, CaseAction::Retry) if let Some(hint) = case.kind.facts().anyway => {
                 fields.push(FormField::tick(ConfirmField::Anyway, "Anyway", false).hint(hint));
             }
             _ => {}
         }
-        let focus = (is_note || matches!(intent, Intent::Edit(..) | Intent::Dismiss(_))).then_some(0);
+        let focus = (is_note || is_a_form || matches!(intent, Intent::Dismiss(_))).then_some(0);
         Self {
             intent,
             form: Form::new(fields, focus),
@@ -68,6 +75,7 @@ impl Confirm {
             consent: Consent::default(),
             is_typed_in: false,
             dry_run: None,
+            selected: selects.then(Default::default),
             performing: None,
             failure: None,
             scroll: Scroll::default(),
@@ -115,9 +123,11 @@ impl Confirm {
         self.plan.as_ref().filter(|_| current && self.plan_feed.refusal.is_none())
     }
 
-    /// A tick may overcome a refusal, so the dialog stays open to show it.
+    /// A field may overcome a refusal, so the dialog stays open to show it.
     fn has_override(&self) -> bool {
-        matches!(self.intent, Intent::Retry(..)) || self.form.has(ConfirmField::Anyway)
+        matches!(self.intent, Intent::Retry(..))
+            || self.form.has(ConfirmField::Anyway)
+            || self.intent.form_title().is_some()
     }
 
     pub fn hide(&mut self) {
@@ -196,11 +206,16 @@ impl Confirm {
         if let Some((feed, _)) = &mut self.dry_run {
             feed.want(Request::DryRun(self.intent.clone()), outbox);
         }
+        if let Some((feed, _)) = self.selected.as_mut().filter(|_| self.plan.is_some()) {
+            feed.want(Request::CountSelected(self.intent.clone()), outbox);
+        }
     }
 
     pub fn on_answer(&mut self, ticket: RequestId, answer: Answer, uptime: Duration) -> DialogOutcome {
         if let Some((feed, result)) = self.dry_run.as_mut().filter(|(feed, _)| feed.awaits(ticket)) {
             *result = feed.accept(answer, uptime).and_then(Reply::try_as_dry_run);
+        } else if let Some((feed, count)) = self.selected.as_mut().filter(|(feed, _)| feed.awaits(ticket)) {
+            *count = feed.accept(answer, uptime).and_then(Reply::try_as_count);
         } else if !self.plan_feed.awaits(ticket) {
             return DialogOutcome::Stay;
         } else if let Some(Reply::Plan(plan)) = self.plan_feed.accept(answer, uptime) {
@@ -226,6 +241,9 @@ impl Confirm {
         // The title and the fields stay in sight; what lies between them scrolls.
         let mut head = DetailSheet::new(width);
         match &self.plan {
+            _ if let Some(title) = self.intent.form_title().filter(|_| self.current_plan().is_none()) => {
+                head.text(strong(title))
+            }
             Some(plan) => head.text(strong(&plan.title)),
             None if self.plan_feed.refusal.is_some() => head.text(strong("It cannot be retried as it stands")),
             None => head.text(muted("Working out what this would touch…")),
@@ -233,7 +251,9 @@ impl Confirm {
         let head = head.finish();
         let mut foot = DetailSheet::new(width);
         foot.lines([Line::default()]).lines(self.form.lines(width));
-        foot.remark(Tone::Bad, self.plan_feed.refusal.as_ref().or(self.failure.as_ref()));
+        // A form that is still empty is no mistake.
+        let tone = if self.intent.form_title().is_some() && !self.is_typed_in { Tone::Idle } else { Tone::Bad };
+        foot.remark(tone, self.plan_feed.refusal.as_ref().or(self.failure.as_ref()));
         let advice = self.consent.needs_enter().then_some("Press Enter to go ahead, or type on for a reason.");
         foot.remark(Tone::Warning, advice);
         let foot = foot.finish();
@@ -250,10 +270,19 @@ impl Confirm {
 
     fn body(&self, width: usize) -> Vec<Line> {
         let mut sheet = DetailSheet::new(width);
-        for warning in self.plan.iter().flat_map(|plan| &plan.warnings) {
+        let plan = if self.intent.form_title().is_some() { self.current_plan() } else { self.plan.as_ref() };
+        for warning in plan.iter().flat_map(|plan| &plan.warnings) {
             sheet.remark(Tone::Warning, Some(warning));
         }
-        for detail in self.plan.iter().flat_map(|plan| &plan.details) {
+        match self.selected.as_ref().filter(|_| plan.is_some()).map(|(feed, count)| (&feed.refusal, count)) {
+            Some((_, Some(count))) => {
+                sheet.text(strong(format_args!("It has {} to do now.", counted(*count, "record"))))
+            }
+            Some((Some(why), _)) => sheet.remark(Tone::Warning, Some(format!("Its records cannot be counted: {why}"))),
+            Some(_) => sheet.text(muted("Counting its records…")),
+            None => &mut sheet,
+        };
+        for detail in plan.iter().flat_map(|plan| &plan.details) {
             sheet.text(plain(detail));
         }
         if let Some((feed, result)) = &self.dry_run {
@@ -281,7 +310,7 @@ impl Confirm {
             _ if self.form.has(ConfirmField::Anyway) => ("Tab", "reason, anyway"),
             Intent::TakeAction(_) => ("Tab", "reason, data"),
             Intent::RunFlow { .. } => ("Tab", "reason, parameters"),
-            Intent::Hold(_) | Intent::Note(_) | Intent::Acknowledge(_) | Intent::Snooze(..) | Intent::Edit(..) => {
+            Intent::Hold(_) | Intent::Note(_) | Intent::Acknowledge(_) | Intent::Snooze(..) | Intent::ShiftNote => {
                 ("Tab", "edit")
             }
             Intent::FinaliseJob { .. } => ("Tab", "next field"),
@@ -326,7 +355,7 @@ fn wants_text(plan: &Plan) -> Option<&'static str> {
     match plan.intent {
         Intent::Dismiss(_) => Some("Dismissing needs a reason."),
         Intent::Erase(_) => Some("Erasing needs a reason."),
-        Intent::Note(_) => Some("The note is empty."),
+        Intent::Note(_) | Intent::ShiftNote => Some("The note is empty."),
         _ => plan.is_final.then_some("A final move needs a reason."),
     }
 }

@@ -3,6 +3,7 @@
 mod choose;
 mod confirm;
 mod consent;
+mod editor;
 mod help;
 mod job;
 mod quit;
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode};
 
-pub use self::{choose::Choose, confirm::Confirm, help::Help, job::JobEditor, watch::RequeueWatch};
+pub use self::{choose::Choose, confirm::Confirm, editor::JsonEditor, help::Help, job::JobEditor, watch::RequeueWatch};
 use super::command::Command;
 use super::feed::{Answer, PendingRequests, RequestId};
 use super::request::Request;
@@ -21,7 +22,8 @@ use crate::rows::Requeues;
 use crate::widgets::{clock::ScreenClock, text::Line};
 
 pub enum Dialog {
-    Help(Help),
+    Help(Box<Help>),
+    Editor(Box<JsonEditor>),
     Choose(Choose),
     Confirm(Box<Confirm>),
     Job(Box<JobEditor>),
@@ -59,9 +61,10 @@ impl Dialog {
         match (self, key) {
             (Self::Confirm(confirm), _) => confirm.on_input(event, key, uptime),
             (Self::Job(editor), _) => editor.on_input(event, key),
+            (Self::Editor(editor), _) => editor.on_input(event, key),
+            (Self::Help(help), _) => help.on_input(event, key),
             (_, None) => DialogOutcome::Stay,
             (_, Some(KeyCode::Esc)) => DialogOutcome::Close,
-            (Self::Help(help), Some(key)) => help.on_key(key),
             (Self::Choose(choose), Some(key)) => choose.on_key(key),
             (Self::Quit, Some(key)) => quit::on_key(key),
             (Self::Watch(_), Some(KeyCode::Enter)) => DialogOutcome::Close,
@@ -81,7 +84,7 @@ impl Dialog {
             Self::Confirm(confirm) => confirm.ask(outbox),
             Self::Job(editor) => editor.feed.want(Request::JobChoices, outbox),
             Self::Watch(watch) => watch.feed.want(Request::rows(Requeues), outbox),
-            Self::Help(_) | Self::Choose(_) | Self::Quit => {}
+            Self::Help(_) | Self::Editor(_) | Self::Choose(_) | Self::Quit => {}
         }
     }
 
@@ -99,6 +102,7 @@ impl Dialog {
     pub fn width(&self) -> usize {
         match self {
             Self::Help(_) | Self::Confirm(_) | Self::Job(_) => 84,
+            Self::Editor(_) => 110,
             Self::Watch(_) | Self::Quit => 62,
             Self::Choose(choose) => choose.width(),
         }
@@ -107,6 +111,7 @@ impl Dialog {
     pub fn panel(&mut self, width: usize, height: usize, clock: ScreenClock) -> Panel {
         match self {
             Self::Help(help) => help.panel(width, height),
+            Self::Editor(editor) => editor.panel(width, height),
             Self::Choose(choose) => choose.panel(width, height),
             Self::Confirm(confirm) => confirm.panel(width, height),
             Self::Job(editor) => editor.panel(width, height),

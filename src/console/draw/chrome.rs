@@ -12,7 +12,7 @@ use crate::{
     model::{Health, Severity, counted, span, thousands},
     widgets::{
         form::typing,
-        text::{Line, apart, hint, join, muted, plain, spaced, spaces, strong, styled, toned},
+        text::{Line, apart, hint, join, muted, plain, production, spaced, spaces, strong, styled, toned},
         theme::{self, Tone},
     },
 };
@@ -49,7 +49,7 @@ pub fn header(app: &App, width: usize) -> Line {
     // In order of need: what does not fit is left out.
     let parts = [
         Some(match &app.session.environment {
-            Some(name) if app.session.is_production() => badge(format_args!("batchq  {name}"), theme::PRODUCTION),
+            Some(name) if app.session.is_production() => production(format_args!("batchq  {name}")),
             Some(name) => join([program, spaces(2).into(), badge(name, theme::BADGE)]),
             None => program,
         }),
@@ -85,14 +85,32 @@ pub fn tabs(app: &App, width: usize) -> Line {
         line.spans.pop();
         line
     };
-    [row(0, &roomy), row(1, &tight)].into_iter().find(|line| line.width() <= width).unwrap_or_else(|| row(0, &bare))
+    let crumbs = app.crumbs();
+    let is_on_a_tab = crumbs.len() == 1 && (app.view as usize) < View::KEYED;
+    let wanted = if is_on_a_tab { 0 } else { trail(&crumbs, usize::MAX).width() + 3 };
+    let fits = |line: &Line| line.width() + wanted <= width;
+    let tabs = [row(0, &roomy), row(1, &tight)].into_iter().find(fits).unwrap_or_else(|| row(0, &bare));
+    let room = width.saturating_sub(tabs.width() + 3);
+    let beside = if is_on_a_tab { spaced([hint(":", "more")], 0, room) } else { trail(&crumbs, room) };
+    join([tabs, spaces(2).into(), beside])
+}
+
+/// `Queues › Records of pay › Record 7`. Where room is short, it keeps its end.
+fn trail(crumbs: &[String], width: usize) -> Line {
+    let Some((here, before)) = crumbs.split_last() else { return Line::default() };
+    let from = |first: usize| -> Line {
+        let passed = (first > 0).then(|| muted("… › "));
+        let before = before[first..].iter().map(|crumb| muted(format_args!("{crumb:.30} › ")));
+        passed.into_iter().chain(before).chain([strong(here)]).collect()
+    };
+    (0..=before.len()).map(from).find(|line| line.width() <= width).unwrap_or_else(|| from(before.len()))
 }
 
 pub fn footer(app: &App, width: usize) -> Line {
     if let Some((prompt, input)) = &app.prompt {
         let (lead, advice) = match prompt {
             Prompt::Filter(_) => ("/ ", "Enter keeps it, Esc undoes it"),
-            Prompt::Find => (": ", "any number, amount, merchant, key, file or view"),
+            Prompt::Find(_) => (": ", "a view, a name, or anything to find; Tab chooses"),
         };
         let advice = if width > advice.len() + 24 { advice } else { "" };
         let typed = join([styled(lead, theme::KEY).into(), typing(input, width.saturating_sub(advice.len() + 3))]);

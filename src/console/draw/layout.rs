@@ -2,7 +2,7 @@
 
 use ratatui::layout::{Constraint, Layout, Rect};
 
-use super::panes::wanted_height;
+use super::panes::{Need, wanted_height};
 use crate::console::screen::{Pane, Screen};
 use crate::widgets::clock::ScreenClock;
 
@@ -16,7 +16,12 @@ pub fn place(screen: &Screen, area: Rect, clock: ScreenClock) -> Vec<(Pane, Rect
     let one_each = |panes: &[Pane]| panes.iter().map(|pane| vec![*pane]).collect::<Vec<_>>();
     match screen.dashboard {
         _ if screen.zoomed || panes.len() == 1 => vec![(screen.focus, area)],
-        Some(rows) => stack(screen, &rows.iter().map(|row| row.to_vec()).collect::<Vec<_>>(), 1, area, clock),
+        Some(rows) => {
+            let rows = Vec::from_iter(rows.iter().flat_map(|row| without_idle_halves(screen, row)));
+            let is_in_use = |row: &Vec<Pane>| row.iter().any(|pane| !is_idle(screen, *pane));
+            let elastic = rows.iter().skip(1).position(is_in_use).map_or(0, |at| at + 1);
+            stack(screen, &rows, elastic, area, clock)
+        }
         None if area.width >= SIDE_BY_SIDE => {
             let [left, right] = area.layout(&Layout::horizontal([Constraint::Fill(5), Constraint::Fill(3)]));
             [stack(screen, &one_each(&panes[..screen.lists.len()]), 0, left, clock), vec![(Pane::Detail, right)]]
@@ -38,7 +43,15 @@ fn is_idle(screen: &Screen, pane: Pane) -> bool {
     }
 }
 
-/// Lays rows of panes one under another. The `elastic` row takes what no row needs.
+/// An idle list gets a line of its own, and leaves its neighbour the whole width. Idle details are left out.
+fn without_idle_halves(screen: &Screen, row: &[Pane]) -> Vec<Vec<Pane>> {
+    if !row.iter().any(|pane| is_idle(screen, *pane)) {
+        return vec![row.to_vec()];
+    }
+    row.iter().filter(|pane| **pane != Pane::Detail || !is_idle(screen, **pane)).map(|pane| vec![*pane]).collect()
+}
+
+/// Lays rows of panes one under another. Each first gets room for its news. The `elastic` row takes what no other needs.
 fn stack(screen: &Screen, rows: &[Vec<Pane>], elastic: usize, area: Rect, clock: ScreenClock) -> Vec<(Pane, Rect)> {
     let min =
         Vec::from_iter(rows.iter().map(|row| if row.iter().all(|pane| is_idle(screen, *pane)) { 1 } else { MIN }));
@@ -51,16 +64,21 @@ fn stack(screen: &Screen, rows: &[Vec<Pane>], elastic: usize, area: Rect, clock:
         let shares = [Constraint::Fill(5), Constraint::Fill(4)].into_iter().take(row.len());
         row.iter().copied().zip(area.layout_vec(&Layout::horizontal(shares))).collect()
     };
-    let wanted =
-        |row: &Vec<Pane>| across(row, area).into_iter().map(|(pane, at)| wanted_height(screen, pane, at, clock)).max();
-    let wanted: Vec<usize> = rows.iter().filter_map(wanted).collect();
+    let [for_news, for_all] = [Need::News, Need::All].map(|need| {
+        let height = |(pane, at)| wanted_height(screen, pane, at, need, clock);
+        Vec::from_iter(rows.iter().map(|row| across(row, area).into_iter().map(height).max().unwrap_or(0)))
+    });
     // The first row is what the screen is about: on the overview, what needs attention.
     let weight = |row: usize| if row == 0 { 5 } else { 4 };
     let mut heights = min.clone();
     for _ in needed..area.height.into() {
-        let needy = (0..rows.len()).filter(|row| min[*row] == MIN && heights[*row] < wanted[*row]);
-        let neediest = needy.min_by_key(|row| (heights[*row] * 20 / weight(*row), *row != elastic));
-        heights[neediest.unwrap_or(elastic)] += 1;
+        let neediest = |wanted: &[usize], spares: Option<usize>| {
+            let needy =
+                (0..rows.len()).filter(|row| min[*row] == MIN && heights[*row] < wanted[*row] && Some(*row) != spares);
+            needy.min_by_key(|row| (heights[*row] * 20 / weight(*row), *row != elastic))
+        };
+        let next = neediest(&for_news, None).or(neediest(&for_all, Some(elastic)));
+        heights[next.unwrap_or(elastic)] += 1;
     }
     let areas = area.layout_vec(&Layout::vertical(heights.into_iter().map(|height| Constraint::Length(height as u16))));
     rows.iter().zip(areas).flat_map(|(row, area)| across(row, area)).collect()

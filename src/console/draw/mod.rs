@@ -10,10 +10,14 @@ use ratatui::{
     widgets::{Block, BorderType, Clear, Padding, Widget},
 };
 
-use super::{app::App, dialogs::Dialog};
+use super::{
+    app::{App, Prompt},
+    dialogs::Dialog,
+    palette::{Suggestion, suggestions},
+};
 use crate::widgets::{
     clock::ScreenClock,
-    text::{Line, clip, hint, join, muted, plain, remark, spaced, spaces, strong, styled, wrap},
+    text::{Line, clip, hint, join, muted, pad, plain, production, remark, spaced, spaces, strong, wrap},
     theme,
 };
 
@@ -42,9 +46,14 @@ pub fn screen(app: &mut App, cells: &mut Buffer) {
 
     let clock = app.clock();
     let has_keys = app.dialogs.is_empty();
+    let prefixes = app.session.prefixes.clone();
     let screen = app.screen_mut();
     for (pane, area) in layout::place(screen, body, clock) {
-        panes::pane(screen, pane, has_keys && screen.focus == pane, area, clock, cells);
+        panes::pane(screen, pane, has_keys && screen.focus == pane, area, &prefixes, clock, cells);
+    }
+    if let Some((Prompt::Find(chosen), input)) = &app.prompt {
+        let chosen = chosen.or((!input.value().trim().is_empty()).then_some(0));
+        palette(&suggestions(&app.session, input.value()), chosen, body, cells);
     }
     if let Some(open) = app.dialogs.last_mut() {
         for position in body.positions() {
@@ -69,7 +78,33 @@ fn inset(line: Line, width: usize) -> Line {
     line.style(theme::PLAIN.fg(ratatui::style::Color::Reset))
 }
 
-fn dialog(dialog: &mut Dialog, production: Option<&str>, within: Rect, clock: ScreenClock, cells: &mut Buffer) {
+/// The suggestions, just above the prompt.
+fn palette(all: &[Suggestion], chosen: Option<usize>, within: Rect, cells: &mut Buffer) {
+    let height = all.len().min(usize::from(within.height).saturating_sub(2));
+    let width = within.width.min(92);
+    let area = Rect { y: within.bottom() - height as u16 - 2, height: height as u16 + 2, width, ..within };
+    let names = all.iter().map(|one| one.name.chars().count()).max().unwrap_or(0).min(32) + 2;
+    let line = |(at, one): (usize, &Suggestion)| match Some(at) == chosen {
+        true => {
+            pad(plain(format_args!("▶ {:names$}{}", one.name, one.about)).into(), width.into()).style(theme::SELECTED)
+        }
+        false => vec![strong(format_args!("  {:names$}", one.name)), muted(&one.about)].into(),
+    };
+    let top = (chosen.unwrap_or(0) + 1).saturating_sub(height);
+    let more = (all.len() > top + height).then(|| muted(format_args!("↓ {} more", all.len() - top - height)));
+    let block = Block::bordered()
+        .border_type(BorderType::Thick)
+        .border_style(theme::ACCENT)
+        .title_bottom(inset(more.unwrap_or_default().into(), width.into()).right_aligned());
+    Clear.render(area, cells);
+    let inner = block.inner(area);
+    for (line, row) in all.iter().enumerate().skip(top).map(line).zip(inner.rows()) {
+        cells.set_line(row.x, row.y, &line, row.width);
+    }
+    block.render(area, cells);
+}
+
+fn dialog(dialog: &mut Dialog, environment: Option<&str>, within: Rect, clock: ScreenClock, cells: &mut Buffer) {
     let width = dialog.width().min(usize::from(within.width).saturating_sub(4));
     let panel = dialog.panel(width, usize::from(within.height).saturating_sub(2), clock);
     // A line of air above and below the text, where there is room for it.
@@ -77,13 +112,13 @@ fn dialog(dialog: &mut Dialog, production: Option<&str>, within: Rect, clock: Sc
     let height = (panel.lines.len() as u16).saturating_add(2 + 2 * air);
     let area = within.centered(Constraint::Length(width as u16 + 4), Constraint::Length(height));
     let hints = spaced(panel.hints.iter().map(|(key, verb)| hint(key, verb)), 3, width);
-    let production = production.filter(|_| matches!(dialog, Dialog::Confirm(_)));
-    let badge = production.map(|name| vec![spaces(1), styled(format_args!(" in {name} "), theme::PRODUCTION)]);
+    let environment = environment.filter(|_| matches!(dialog, Dialog::Confirm(_)));
+    let badge = environment.map(|name| join([spaces(1).into(), production(format_args!("in {name}"))]));
     let block = Block::bordered()
         .border_type(BorderType::Thick)
-        .border_style(if production.is_some() { theme::Tone::Bad.style() } else { theme::ACCENT })
+        .border_style(if environment.is_some() { theme::Tone::Bad.style() } else { theme::ACCENT })
         .padding(Padding::symmetric(1, air))
-        .title(inset(join([strong(panel.title).into(), badge.unwrap_or_default().into()]), width + 2))
+        .title(inset(join([strong(panel.title).into(), badge.unwrap_or_default()]), width + 2))
         .title(inset(panel.position.map(muted).unwrap_or_default().into(), width).right_aligned())
         .title_bottom(inset(hints, width + 2));
     Clear.render(area, cells);

@@ -13,11 +13,12 @@ use crate::{
         panes::list::{List, ListRow, Marks},
         screen::{Pane, Screen},
     },
+    model::{Prefix, Subject},
     rows::{self, Item, ListStyle, tracker_card},
     widgets::{
         clock::ScreenClock,
         grid::TableLayout,
-        text::{Line, hang, join, muted, pad, plain, remark, spaces, strong, styled, toned, wrap},
+        text::{Line, Span, hang, join, muted, pad, plain, remark, spaces, strong, styled, toned, wrap},
         theme::{self, Tone},
     },
 };
@@ -25,20 +26,64 @@ use crate::{
 /// The two borders, the cursor and mark on the left, and a space on the right.
 const SIDES: usize = 5;
 
-/// The height at which the pane would show all that it has.
-pub fn wanted_height(screen: &Screen, pane: Pane, area: Rect, clock: ScreenClock) -> usize {
-    let Pane::List(at) = pane else { return if screen.dashboard.is_some() { 7 } else { usize::MAX } };
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    /// The rows that have something to say.
+    News,
+    All,
+}
+
+/// The height at which the pane would show that much.
+pub fn wanted_height(screen: &Screen, pane: Pane, area: Rect, need: Need, clock: ScreenClock) -> usize {
+    let is_news = |item: &Item| need == Need::All || screen.dashboard.is_none() || !item.is_quiet(clock);
+    let Pane::List(at) = pane else {
+        return match screen.lists.get(screen.followed) {
+            Some(list) if screen.dashboard.is_some() => {
+                if list.selected().is_none_or(is_news) {
+                    7
+                } else {
+                    4
+                }
+            }
+            // A drawing is worth more whole than the details of one of its rows.
+            Some(list) if list.shape == ListStyle::Drawing => 6,
+            _ => usize::MAX,
+        };
+    };
     let list = &screen.lists[at];
     let width = usize::from(area.width).saturating_sub(SIDES);
     2 + match list.shape {
         _ if list.len() == 0 => list.empty.len().div_ceil(width.max(1)),
         ListStyle::Alerts => list.rows().map(|row| attention(&row.item, width, clock).len()).sum(),
         ListStyle::Trackers => list.rows().map(|row| tracker_card(&row.item, width, clock).len()).sum(),
-        _ => list.len() + 1,
+        _ => list.rows().filter(|row| is_news(&row.item)).count().max(1) + 1,
     }
 }
 
-pub fn pane(screen: &mut Screen, pane: Pane, focused: bool, area: Rect, clock: ScreenClock, cells: &mut Buffer) {
+/// Underlines the ids that `Enter` opens.
+fn with_links(line: Line, prefixes: &[Prefix]) -> Line {
+    let mut spans = Vec::new();
+    for span in line.spans {
+        let mut copied = 0;
+        for (place, _) in Subject::mentioned(&span.content, prefixes) {
+            spans.push(Span::styled(span.content[copied..place.start].to_owned(), span.style));
+            spans.push(Span::styled(span.content[place.clone()].to_owned(), span.style.patch(theme::LINK)));
+            copied = place.end;
+        }
+        spans.push(Span::styled(span.content[copied..].to_owned(), span.style));
+    }
+    spans.into()
+}
+
+pub fn pane(
+    screen: &mut Screen,
+    pane: Pane,
+    focused: bool,
+    area: Rect,
+    prefixes: &[Prefix],
+    clock: ScreenClock,
+    cells: &mut Buffer,
+) {
     if area.height == 1 {
         let words = match pane {
             Pane::List(at) => {
@@ -68,12 +113,16 @@ pub fn pane(screen: &mut Screen, pane: Pane, focused: bool, area: Rect, clock: S
         Pane::Detail => {
             let detail = &mut screen.detail;
             let width = width.saturating_sub(2);
-            let mut lines = detail.lines(width, clock);
+            let mut lines = detail.lines(width, height, clock);
             let note = trouble(&detail.feed).filter(|_| !lines.is_empty());
             if lines.is_empty() {
                 lines = placeholder(&detail.feed, detail.is_loading(), "Nothing is selected.", width);
             }
-            put(detail.scroll.show(lines, height), inner.inner(Margin::new(1, 0)), cells);
+            put(
+                detail.scroll.show(lines, height).into_iter().map(|line| with_links(line, prefixes)),
+                inner.inner(Margin::new(1, 0)),
+                cells,
+            );
             (strong(detail.title()).into(), note, detail.scroll.position())
         }
     };
@@ -90,13 +139,16 @@ pub fn pane(screen: &mut Screen, pane: Pane, focused: bool, area: Rect, clock: S
 }
 
 fn list_title(list: &List) -> Line {
+    let filter =
+        if list.shape == ListStyle::Alerts { format!("{} first", list.filter()) } else { list.filter().into() };
     let marks = match &list.marks {
         Marks::All => Some("all that match are marked".into()),
+        Marks::These(ids) if list.is_marking => Some(format!("{} marked; move to extend, m ends", ids.len())),
         Marks::These(ids) => (!ids.is_empty()).then(|| format!("{} marked", ids.len())),
     };
     let parts = [
         list.scope.as_ref().map(|scope| styled(format_args!(" · {scope}"), theme::ACCENT)),
-        (!list.filter().is_empty()).then(|| styled(format_args!(" /{}", list.filter()), theme::ACCENT)),
+        (!list.filter().is_empty()).then(|| styled(format_args!(" /{filter}"), theme::ACCENT)),
         marks.map(|marks| styled(format_args!(" ◆ {marks}"), theme::MARKED)),
     ];
     std::iter::once(strong(&list.title)).chain(parts.into_iter().flatten()).collect()
@@ -142,7 +194,7 @@ fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Scr
     if list.len() == 0 {
         let narrowed = list.is_narrowed();
         let lines = match list.shape {
-            ListStyle::Alerts if list.loaded && !narrowed => remark(Tone::Good, list.empty, inside),
+            ListStyle::Alerts if list.loaded => remark(Tone::Good, list.empty, inside),
             _ => {
                 let empty = if narrowed { "Nothing matches. Esc shows all." } else { list.empty };
                 placeholder(&list.feed, !list.loaded, empty, inside)

@@ -22,6 +22,16 @@ fn switch(item: &Item) -> Option<(Switch, bool)> {
         Item::Queue(queue) => (Switch::Queue(queue.name.clone()), queue.stopped.is_some()),
         Item::Schedule(schedule) => (Switch::Schedule(schedule.name.clone()), schedule.stopped.is_some()),
         Item::Listener(listener) => (Switch::Listener(listener.name.clone()), listener.stopped.is_some()),
+        Item::Part(branch) => {
+            let name = branch.row.part.name.as_str();
+            let switch = match branch.row.part.kind {
+                PartKind::Queue => Switch::Queue(name.into()),
+                PartKind::Schedule => Switch::Schedule(name.into()),
+                PartKind::Listener => Switch::Listener(name.into()),
+                _ => return None,
+            };
+            (switch, branch.row.status == Some(Activity::Stopped))
+        }
         Item::Attention(Attention { offer: Some(Intent::Reactivate(switch)), .. }) => (switch.clone(), true),
         _ => return None,
     })
@@ -66,6 +76,9 @@ pub fn activate(app: &App) -> Offered {
         (Item::Dispute(dispute), _) => act(app, dispute),
         (Item::Approval(Approval { id, status: ApprovalStatus::Pending, .. }), _) => {
             confirm("approve", Intent::Approve(*id))
+        }
+        (Item::Queue(Queue { status: Activity::Paused, .. }), Some((switch, _))) => {
+            confirm("resume", Intent::Reactivate(switch))
         }
         (_, Some((switch, true))) => confirm("reactivate", Intent::Reactivate(switch)),
         (_, Some((_, false))) => Err(format!("{} is not stopped.", item.name())),
@@ -143,7 +156,18 @@ pub fn retry(app: &App) -> Offered {
             Some(_) => on_case(case, CaseAction::RunNow, "run now"),
             None => Err(format!("{} has not failed, and is not in a timed wait.", case.id)),
         },
+        // The service takes this for the records that it has queued.
+        Item::Case(case) if case.status == CaseStatus::Completed && has_failed_records(app, case) => {
+            confirm("retry", Intent::Case(case.id, CaseAction::Retry))
+        }
         Item::Case(case) => on_case(case, CaseAction::Retry, "retry"),
+        Item::Outlook(Outlook { kind: PartKind::Schedule, is_going: false, name, .. }) => {
+            confirm("run now", Intent::RunSchedule(name.as_str().into(), None))
+        }
+        Item::Part(branch) if branch.row.part.kind == PartKind::Queue => {
+            let all = RecordFilter { queue: Some(branch.row.part.name.as_str().into()), ..RecordFilter::default() };
+            retry_one_of(item, all, [(None, branch.row.failed), (Some(Status::Held), 0)])
+        }
         Item::Attention(attention) => match attention.offer.clone() {
             Some(intent) if attention.rule == Rule::HeldRecords => confirm("release", intent),
             Some(intent @ (Intent::Retry(..) | Intent::Case(_, CaseAction::Retry))) => confirm("retry", intent),
@@ -152,6 +176,20 @@ pub fn retry(app: &App) -> Offered {
         },
         _ => Err("R retries records, a cause or a case, or runs a schedule. Select one first.".into()),
     })
+}
+
+/// Only a file's details count them, and a run's do not.
+fn has_failed_records(app: &App, case: &Case) -> bool {
+    match (&case.detail, &app.screen().detail.page) {
+        (CaseDetail::Ingest(_), Some(Item::Case(Case { id, detail: CaseDetail::Ingest(file), .. })))
+            if *id == case.id =>
+        {
+            file.records.as_ref().is_some_and(|fates| fates.failed > 0 || fates.of_the_first.is_some())
+        }
+        (CaseDetail::Ingest(_), _) => true,
+        (CaseDetail::Flow(run), _) => run.destinations.iter().any(DestinationTally::is_a_queue),
+        _ => false,
+    }
 }
 
 /// Retries the failed records (`None`) or those with another status, and asks which if there are both.
@@ -186,6 +224,15 @@ fn set_aside(
         Item::Record(record) if applies(record.state) => confirm(verb, intent(RecordChoice::Seen(vec![record.seen()]))),
         Item::Record(record) => Err(format!("Cannot {verb} record {}: it is {}.", record.id, record.status)),
         _ if let Some(filter) = failed_like(item) => confirm(verb, intent(RecordChoice::Filters(vec![filter]))),
+        Item::Attention(Attention { offer: Some(Intent::Dismiss(choice)), .. }) if fits("dismiss") => {
+            confirm(verb, intent(choice.clone()))
+        }
+        Item::Case(case)
+            if case.job().is_some_and(|job| job.tracker.failed > 0) && case.status.is_resolved() && fits("dismiss") =>
+        {
+            let failed = RecordFilter { case: Some(case.id), failed: true, ..RecordFilter::default() };
+            confirm(verb, intent(RecordChoice::Filters(vec![failed])))
+        }
         _ => Err(format!("Select records or a failure cause to {verb}.")),
     })
 }
@@ -219,6 +266,9 @@ pub fn cancel(app: &App) -> Offered {
         Item::Record(record) if record.state.is_unfinished() && record.kind != RecordKind::Visa => {
             confirm("cancel", Intent::CancelRecords(vec![record.id]))
         }
+        Item::Output(output) if output.running.as_ref().is_some_and(|running| !running.queue.is_steps()) => {
+            confirm("cancel", Intent::CancelRecords(vec![output.id]))
+        }
         Item::Receipt(receipt) if receipt.pending > 0 => confirm("cancel", Intent::CancelRequeue(receipt.id)),
         Item::Approval(Approval { id, status: ApprovalStatus::Pending, .. }) => confirm("reject", Intent::Reject(*id)),
         _ => Err("X cancels a case, a requeue, or a record that runs or waits; or rejects a proposal.".into()),
@@ -229,8 +279,34 @@ pub fn finalise(app: &App) -> Offered {
     for_case(app, CaseAction::Finalise, |case| ("finalise", Command::Finalise(Box::new(case.clone()))))
 }
 
-pub fn change_job(app: &App) -> Offered {
-    for_case(app, CaseAction::Change, |case| ("change", Command::EditJob(Some(Box::new(case.clone())))))
+/// A job that is not active has its whole form. A queue, and a job that is active, are tuned for a while.
+pub fn change(app: &App) -> Offered {
+    let tune = |of, tuning: Option<&Tuning>| {
+        let (threads, rate) = tuning.map_or((None, None), |tuning| (tuning.threads, tuning.rate));
+        confirm("tune", Intent::Tune(of, TuneForm { threads, rate, period: Some("1h".into()), reset: false }))
+    };
+    for_selection(app, |item| match (item, item.part()) {
+        (Item::Case(case), _) if let Some(job) = case.job().filter(|_| case.status == CaseStatus::Active) => {
+            tune(Tunable::Job(case.id), job.tuning.as_ref())
+        }
+        (Item::Case(case), _) => {
+            allow(case, CaseAction::Change).map(|()| ("change", Command::EditJob(Some(Box::new(case.clone())))))
+        }
+        (Item::Attention(Attention { offer: Some(Intent::Tune(of, _)), .. }), _) => tune(of.clone(), None),
+        (Item::Outlook(Outlook { case: Some(case), .. }) | Item::InFlight(InFlight { case: Some(case), .. }), _)
+            if case.kind == CaseKind::Job =>
+        {
+            tune(Tunable::Job(*case), None)
+        }
+        (Item::Queue(queue), _) if !queue.name.is_schedule() => {
+            tune(Tunable::Queue(queue.name.clone()), queue.tuning.as_ref())
+        }
+        (
+            Item::Attention(_) | Item::Outlook(_) | Item::InFlight(_) | Item::Part(_),
+            Some(PartName { kind: PartKind::Queue, name }),
+        ) => tune(Tunable::Queue(name.as_str().into()), None),
+        _ => Err("C tunes a queue or an active Batch Job, or changes a stopped one. Select one first.".into()),
+    })
 }
 
 /// It works everywhere, and is in the footer where jobs are.

@@ -2,9 +2,14 @@
 
 use super::{Offered, choose, confirm, for_selection};
 use crate::{
-    console::{app::App, panes::list::Marks},
-    model::{AlertId, DisputeDetail, Intent, RecordKind, Subject, WorkItem},
-    rows::{Item, SearchFor},
+    console::{
+        app::App,
+        command::{Command, Edited},
+        panes::list::Marks,
+        views::View,
+    },
+    model::*,
+    rows::{Item, SearchFor, rejected_rows},
 };
 
 fn on_alert(app: &App, verb: &'static str, intent: impl Fn(Vec<AlertId>) -> Intent) -> Offered {
@@ -65,8 +70,11 @@ pub fn take(app: &App) -> Offered {
 pub fn note(app: &App) -> Offered {
     match subjects(&chosen(app)) {
         work if !work.is_empty() => confirm("note", Intent::Note(work)),
+        _ if app.view == View::Handover && app.trail.is_empty() => confirm("shift note", Intent::ShiftNote),
         _ => for_selection(app, |item| {
-            let subject = item.subject().ok_or("M adds a note to a case, a dispute or a record. Select one first.")?;
+            let subject = item.subject().or(rejects_in(item).map(Subject::Case));
+            let subject = subject
+                .ok_or("M adds a note to a case, a dispute or a record; or in :handover, for the next shift.")?;
             confirm(if let Subject::Dispute(_) = subject { "note" } else { "" }, Intent::Note(vec![subject]))
         }),
     }
@@ -95,6 +103,11 @@ pub fn undo(app: &App) -> Offered {
     })
 }
 
+/// The case whose rejected rows an alert is about.
+fn rejects_in(item: &Item) -> Option<CaseId> {
+    if let Item::Attention(Attention { target: Target::Rejects(case), .. }) = item { Some(*case) } else { None }
+}
+
 pub fn edit(app: &App) -> Offered {
     for_selection(app, |item| match (item, app.screen().detail.record()) {
         (Item::Record(record), _) if record.kind == RecordKind::Visa => Err("Visa's items cannot be edited.".into()),
@@ -102,10 +115,35 @@ pub fn edit(app: &App) -> Offered {
             Err(format!("Record {} is {}; edit one that has failed or is held.", record.id, record.status))
         }
         (Item::Record(record), Some(detail)) if detail.record.id == record.id => {
-            confirm("edit", Intent::Edit(record.id, detail.payload.to_string()))
+            let title = format!("Payload of record {}", record.id);
+            Ok(("edit", Command::EditJson(title, detail.payload.clone(), Edited::Payload(record.id))))
         }
-        _ => Err("E edits the payload of the record whose details are shown.".into()),
+        (Item::Reject(row), _) => match (row.mended_as, &row.fields) {
+            (Some(record), _) => Err(format!("It has been mended already, as record {record}.")),
+            (_, Some(fields)) => {
+                Ok(("mend", Command::EditJson(item.name(), fields.clone(), Edited::Row(row.case, row.reject.line))))
+            }
+            (_, None) => {
+                Err("Only a row for a queue can be mended by itself. e exports the rejected rows, to send again."
+                    .into())
+            }
+        },
+        (Item::Case(Case { id, detail: CaseDetail::Ingest(file), .. }), _)
+            if file.stages.iter().any(|run| run.rejected > 0) =>
+        {
+            Ok(("rejects", Command::Open(rejected_rows(*id))))
+        }
+        _ if let Some(case) = rejects_in(item) => Ok(("", Command::Open(rejected_rows(case)))),
+        _ => Err("E edits the payload of the record whose details are shown, or a rejected row.".into()),
     })
+}
+
+/// It works everywhere, and is in the footer where disputes are, or are missed.
+pub fn import(app: &App) -> Offered {
+    let is_missed = |item: &Item| matches!(item, Item::Failure(group) if group.cause.as_str() == "dispute-not-found");
+    let is_near =
+        app.view == View::Disputes || app.screen().list().and_then(|list| list.selected()).is_some_and(is_missed);
+    confirm(if is_near { "import" } else { "" }, Intent::ImportDisputes(String::new()))
 }
 
 pub fn erase(app: &App) -> Offered {

@@ -2,6 +2,7 @@
 
 pub mod changes;
 pub mod desk;
+pub mod looks;
 
 use crossterm::event::KeyCode;
 
@@ -13,8 +14,8 @@ use super::{
     screen::Pane,
     views::View,
 };
-use crate::model::{Case, CaseDetail, ExportFormat, Intent, Record, counted};
-use crate::rows::{Item, RowLink, StoryOf, remedy};
+use crate::model::{Case, CaseDetail, CaseKind, ExportFormat, Intent, Record, Subject, counted};
+use crate::rows::{GraphsOf, Item, ListStyle, RowLink, StoryOf, remedy};
 
 /// A word for the footer, which may be empty, and the command.
 pub type Offered = Result<(&'static str, Command), String>;
@@ -42,7 +43,28 @@ fn for_selection(app: &App, offer: impl Fn(&Item) -> Offered) -> Offered {
     offers.unwrap_or_else(|| Err("Nothing is selected.".into()))
 }
 
+/// In the details, every id that they name is offered too.
 pub fn open(app: &App) -> Offered {
+    let screen = app.screen();
+    let own = open_selected(app);
+    let Some(shown) = screen.detail.shown().filter(|_| screen.list().is_none()) else { return own };
+    let mut others = shown.further_links();
+    for subject in screen.detail.mentions(&app.session.prefixes, app.clock()) {
+        let name = if let Subject::Approval(id) = subject { id.to_string() } else { subject.id() };
+        others.push((format!("{} {name}", subject.kind()), RowLink::page(subject)));
+    }
+    let others = others.into_iter().map(|(name, link)| (name, Command::Open(link)));
+    let mut options = Vec::from_iter(
+        own.iter().map(|(verb, command)| (format!("{verb}: {}", shown.title()), command.clone())).chain(others),
+    );
+    match (options.len(), own) {
+        (1, Err(_)) => Ok(("open", options.remove(0).1)),
+        (0 | 1, own) => own,
+        _ => Ok(("open", Command::Choose("Open".into(), options))),
+    }
+}
+
+fn open_selected(app: &App) -> Offered {
     let screen = app.screen();
     for_selection(app, |item| match (item, item.link()) {
         (Item::Attention(attention), place) => {
@@ -97,6 +119,11 @@ pub fn mark(app: &App) -> Offered {
     }
 }
 
+pub fn mark_range(app: &App) -> Offered {
+    let list = markable(app)?;
+    mark(app).map(|_| (if list.is_marking { "end range" } else { "range" }, Command::OnList(List::toggle_marking)))
+}
+
 pub fn mark_all(app: &App) -> Offered {
     markable(app).map(|_| ("mark all", Command::OnList(List::mark_all)))
 }
@@ -114,13 +141,16 @@ pub fn filter(app: &App) -> Offered {
 
 pub fn scope(app: &App) -> Offered {
     if let Some(page) = app.screen().whole_page()
-        && let pages @ [_, ..] = &page.scopes(app.clock(), &app.session.user)[..]
+        && let pages @ [_, ..] = &page.scopes(app.clock(), &app.session)[..]
     {
         let options = pages.iter().map(|(name, page)| (name.clone(), Command::Ask(page.clone())));
-        return Ok(("period", Command::Choose("Show".into(), options.collect())));
+        return Ok((
+            if page.get::<GraphsOf>().is_some() { "period or queue" } else { "period" },
+            Command::Choose("Show".into(), options.collect()),
+        ));
     }
     let base = &list(app)?.base;
-    let parts = base.scopes(app.clock(), &app.session.user);
+    let parts = base.scopes(app.clock(), &app.session);
     if parts.is_empty() {
         return Err("This list has no parts to choose from. / filters it by text.".into());
     }
@@ -132,6 +162,9 @@ pub fn scope(app: &App) -> Offered {
 /// A long list that has only one order can only be reversed.
 pub fn sort(app: &App, key: KeyCode) -> Offered {
     let list = list(app)?;
+    if list.shape == ListStyle::Drawing {
+        return Err("A drawing keeps its order.".into());
+    }
     let reverses = (list.is_paged() && list.base.sorted_by_next().is_none()) || key == KeyCode::Char('o');
     Ok(("sort", Command::OnList(if reverses { List::reverse } else { List::sort_by_next })))
 }
@@ -150,9 +183,15 @@ pub fn export(app: &App) -> Offered {
         {
             confirm("export rejects", Intent::ExportRejects(case.id, ".".into()))
         }
+        Item::Reject(row) if row.case.kind == CaseKind::Ingest => {
+            confirm("export rejects", Intent::ExportRejects(row.case, ".".into()))
+        }
         _ => Err(String::new()),
     });
     let detail = &app.screen().detail;
+    if let (Some(Item::Handover(_)), Some(page)) = (&detail.page, detail.listing()) {
+        return Ok(("export", Command::Export(Request::Export(page, ExportFormat::Text, None))));
+    }
     let (listing, rows) = match (list(app), detail.listing()) {
         (Ok(list), _) if !list.is_paged() && !list.filter().is_empty() => {
             (list.listing(), Some(Vec::from_iter(list.rows().map(|row| row.item.clone()))))

@@ -1,13 +1,16 @@
 //! A list pane. Long lists are filtered and ordered by the service; short ones here, by any column.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use super::{Motion, window::PageWindow};
 use crate::{
     console::{feed::Feed, request::Request},
     model::{Direction, thousands},
     rows::{ALERTS, FIRST_ROWS, Item, ListLength, ListLink, ListStyle, Listing, NODES, Query, RowId},
-    widgets::{clock::ScreenClock, grid::GridCell},
+    widgets::{
+        clock::ScreenClock,
+        grid::{GridCell, cut_shared_starts},
+    },
 };
 
 pub struct ListRow {
@@ -56,6 +59,8 @@ pub struct List {
     /// It leads straight on if its first answer is one row.
     pub is_a_way_in: bool,
     pub marks: Marks,
+    /// The rows that the cursor passes are marked.
+    pub is_marking: bool,
     pub loaded: bool,
     /// The cursor stays on the first row until it is moved, so that an unattended pane shows what is new.
     pub stays_on_top: bool,
@@ -68,7 +73,7 @@ pub struct List {
     pub base: Listing,
     listing: Listing,
     filter: String,
-    sort: Option<&'static str>,
+    sort: Option<Cow<'static, str>>,
     window: PageWindow,
     rows: Vec<ListRow>,
     /// The rows that pass the filter, in order.
@@ -92,8 +97,9 @@ impl List {
             total: None,
             is_a_way_in: info.is_a_way_in,
             marks: Marks::NONE,
+            is_marking: false,
             loaded: false,
-            stays_on_top: false,
+            stays_on_top: info.follows,
             cursor: 0,
             top: 0,
             page: 1,
@@ -105,7 +111,7 @@ impl List {
             window: PageWindow::first(info.order),
             rows: Vec::new(),
             shown: Vec::new(),
-            aim: None,
+            aim: info.start.map(Aim::At),
         }
     }
 
@@ -159,12 +165,10 @@ impl List {
             self.window.fill(&mut items);
         }
         let aim = self.aim.take().unwrap_or_else(|| self.held());
-        let row = |item: Item| {
-            let mut cells = item.cells(self.shape, clock);
-            cells.retain(|cell| !cell.is_print_only);
-            ListRow { item, cells }
-        };
-        self.rows = items.into_iter().map(row).collect();
+        let mut cells = Vec::from_iter(items.iter().map(|item| item.cells(self.shape, clock)));
+        cells.iter_mut().for_each(|row| row.retain(|cell| !cell.is_print_only));
+        cut_shared_starts(&mut cells);
+        self.rows = items.into_iter().zip(cells).map(|(item, cells)| ListRow { item, cells }).collect();
         self.loaded = true;
         if !paged && let Marks::These(ids) = &mut self.marks {
             ids.retain(|id, _| self.rows.iter().any(|row| row.item.id() == *id));
@@ -181,8 +185,12 @@ impl List {
         let passes = |row: &ListRow| row.cells.iter().any(|cell| cell.shown().to_lowercase().contains(&filter));
         let all_pass = self.is_paged() || filter.is_empty();
         self.shown = (0..self.rows.len()).filter(|at| all_pass || passes(&self.rows[*at])).collect();
-        if let Some(title) = self.sort {
-            let cell = |at: &usize| self.rows[*at].cells.iter().find(|cell| cell.title == title);
+        // A screen may be left filtered on a wall, so a filter only brings alerts to the top.
+        if self.shape == ListStyle::Alerts && !all_pass {
+            self.shown.extend((0..self.rows.len()).filter(|at| !passes(&self.rows[*at])));
+        }
+        if let Some(title) = &self.sort {
+            let cell = |at: &usize| self.rows[*at].cells.iter().find(|cell| cell.title == *title);
             self.shown.sort_by(|a, b| cell(a).zip(cell(b)).map_or(std::cmp::Ordering::Equal, |(a, b)| a.compare(b)));
         }
         if !self.is_paged() && self.window.order == Direction::Descending {
@@ -215,8 +223,13 @@ impl List {
 
     pub fn step(&mut self, step: Motion) {
         self.stays_on_top = false;
+        let from = self.cursor;
         self.cursor = step.take(self.cursor, self.page, self.len().saturating_sub(1));
-        let partial = self.window.more_before || self.window.more_after;
+        if self.is_marking {
+            self.mark_passed(from);
+        }
+        // A leap would pass rows that it has never held.
+        let partial = (self.window.more_before || self.window.more_after) && !self.is_marking;
         match step {
             Motion::First if partial => self.leap(Aim::First),
             Motion::Last if partial => self.leap(Aim::Last),
@@ -262,7 +275,7 @@ impl List {
             self.count_feed.expire();
             self.feed.expire();
         }
-        self.arrange(self.held());
+        self.arrange(if self.shape == ListStyle::Alerts { Aim::First } else { self.held() });
     }
 
     /// Sorts by the next column; after the last, as the service gave the rows.
@@ -274,8 +287,8 @@ impl List {
         }
         let filled = |at: &usize| self.rows.iter().any(|row| row.cells.get(*at).is_some_and(|c| !c.shown().is_empty()));
         let cells = self.rows.first().map_or(&[][..], |row| &row.cells);
-        let next = cells.iter().position(|cell| Some(cell.title) == self.sort).map_or(0, |at| at + 1);
-        self.sort = (next..cells.len()).find(filled).map(|at| cells[at].title);
+        let next = cells.iter().position(|cell| Some(&cell.title) == self.sort.as_ref()).map_or(0, |at| at + 1);
+        self.sort = (next..cells.len()).find(filled).map(|at| cells[at].title.clone());
         self.arrange(self.held());
     }
 
@@ -289,10 +302,11 @@ impl List {
     }
 
     /// The column that orders the rows, and an arrow for the direction.
-    pub fn sorted(&self) -> Option<(&'static str, char)> {
+    pub fn sorted(&self) -> Option<(&str, char)> {
         let first = self.rows.first().and_then(|row| row.cells.first()).filter(|_| self.is_paged());
-        let key = self.listing.info().sorted_by.or(first.map(|cell| cell.title));
-        key.or(self.sort).map(|title| (title, if self.window.order == Direction::Ascending { '↑' } else { '↓' }))
+        let key = self.listing.info().sorted_by.or(first.map(|cell| &*cell.title));
+        key.or(self.sort.as_deref())
+            .map(|title| (title, if self.window.order == Direction::Ascending { '↑' } else { '↓' }))
     }
 
     /// `3/12`; or only how many there are, far from both ends.
@@ -311,12 +325,44 @@ impl List {
     }
 
     pub fn toggle_mark(&mut self) {
+        if std::mem::take(&mut self.is_marking) {
+            return;
+        }
         let Some(item) = self.selected().cloned() else { return };
         let Marks::These(ids) = &mut self.marks else { return };
         if ids.remove(&item.id()).is_none() {
             ids.insert(item.id(), item);
         }
         self.step(Motion::Down);
+    }
+
+    /// Starts a range at the cursor, or ends it.
+    pub fn toggle_marking(&mut self) {
+        self.stays_on_top = false;
+        self.is_marking ^= true;
+        if self.is_marking {
+            self.set_marked(self.cursor, true);
+        }
+    }
+
+    /// Going back over marked rows shortens the range.
+    fn mark_passed(&mut self, from: usize) {
+        let mut at = from;
+        while at != self.cursor {
+            let next = if self.cursor > at { at + 1 } else { at - 1 };
+            match self.row(next).is_some_and(|row| self.marks.contains(&row.item.id())) {
+                true => self.set_marked(at, false),
+                false => self.set_marked(next, true),
+            }
+            at = next;
+        }
+    }
+
+    fn set_marked(&mut self, at: usize, is_marked: bool) {
+        let (Some(item), Marks::These(ids)) = (self.row(at).map(|row| row.item.clone()), &mut self.marks) else {
+            return;
+        };
+        _ = if is_marked { ids.insert(item.id(), item) } else { ids.remove(&item.id()) };
     }
 
     pub fn mark_all(&mut self) {
@@ -326,5 +372,6 @@ impl List {
 
     pub fn clear_marks(&mut self) {
         self.marks = Marks::NONE;
+        self.is_marking = false;
     }
 }

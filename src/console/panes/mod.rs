@@ -51,6 +51,8 @@ pub struct Scroll {
     top: usize,
     page: usize,
     last: usize,
+    /// While it is at the end, it stays there as lines come.
+    pub follows: bool,
 }
 
 impl Scroll {
@@ -59,8 +61,9 @@ impl Scroll {
     }
 
     pub fn show<T>(&mut self, lines: Vec<T>, height: usize) -> Vec<T> {
+        let stays_at_end = self.follows && self.top == self.last;
         (self.page, self.last) = (height, lines.len().saturating_sub(height));
-        self.top = self.top.min(self.last);
+        self.top = if stays_at_end { self.last } else { self.top.min(self.last) };
         lines.into_iter().skip(self.top).take(height).collect()
     }
 

@@ -16,6 +16,10 @@ fn cause(name: &str) -> RecordFilter {
     failed_with(Some(name.into()))
 }
 
+fn for_an_hour(threads: Option<usize>, rate: Option<f64>) -> TuneForm {
+    TuneForm { threads, rate, period: Some("1h".into()), reset: false }
+}
+
 #[test]
 fn each_key_asks_for_the_change_that_it_names() {
     let ids = |ids: &[i64]| RecordChoice::Seen(ids.iter().map(|id| super::samples::record(*id).seen()).collect());
@@ -58,6 +62,13 @@ fn each_key_asks_for_the_change_that_it_names() {
             "4 G Enter j R",
             requeue(&[RecordFilter { error: Some("no rule for 'Withdrawn'".into()), ..cause("no-resume-rule") }]),
         ),
+        ("4 Enter m j j j k m R", Intent::Retry(ids(&[1, 2, 3]), Release::default())),
+        ("r X", Intent::CancelRecords(vec![RecordId(7)])),
+        ("3 C 8 Enter", Intent::Tune(Tunable::Queue("visa-issuer".into()), for_an_hour(Some(8), None))),
+        (":tonight Enter C Tab 50 Enter", Intent::Tune(Tunable::Job(case("BJ-7")), for_an_hour(None, Some(50.0)))),
+        (":map Enter G S", Intent::Stop(Switch::Queue("notify".into()))),
+        (":notify Enter S", Intent::Stop(Switch::Queue("notify".into()))),
+        ("I late.csv Enter", Intent::ImportDisputes("late.csv".into())),
         ("4 Tab X", Intent::CancelRequeue(RequeueId(1))),
     ] {
         let mut desk = Desk::new(80, 24);

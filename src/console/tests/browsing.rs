@@ -180,3 +180,31 @@ fn the_bell_rings_once_for_each_new_critical_item() {
     desk.service.attention[1].severity = Severity::Critical;
     assert_eq!(rings(&mut desk), 1);
 }
+
+#[test]
+fn a_filter_hides_no_alert() {
+    let mut desk = Desk::new(120, 36);
+    desk.press("/acquirer Enter").shows("3,000 failed records").shows("page 3 was not marked");
+    assert!(desk.selected().contains("acquirer"), "{}", desk.selected());
+}
+
+#[test]
+fn the_selected_error_narrows_the_records_under_it() {
+    let mut desk = Desk::new(120, 36);
+    desk.press("4 G Enter j").shows("with the selected error");
+    let error = |request: &Request| match request {
+        Request::Rows(listing, _) => listing.get::<RecordFilter>().map(|filter| filter.error.clone()),
+        _ => None,
+    };
+    assert_eq!(desk.asked.iter().rev().find_map(error).flatten().unwrap(), "no rule for 'Withdrawn'");
+}
+
+#[test]
+fn an_id_in_the_details_opens() {
+    Desk::new(120, 36).press("4 j Enter Enter Enter").shows("BQ-1041").shows("execution details");
+}
+
+#[test]
+fn output_is_followed_until_the_operator_scrolls_back() {
+    Desk::new(80, 24).press("r l").shows("try 40:").press("g").wait(2).shows("try 1:").press("G").shows("try 40:");
+}

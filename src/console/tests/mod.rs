@@ -38,6 +38,8 @@ impl Desk {
             environment: Some("PROD".into()),
             zone: "Europe/London".parse().unwrap(),
             read_only: read_only.map(Into::into),
+            parts: samples::map().into_iter().map(|part| part.part).collect(),
+            prefixes: Vec::new(),
         };
         let app = App::new(session, service.now);
         let mut desk = Self { app, service, size, stalled: false, waiting: Vec::new(), asked: Vec::new() };

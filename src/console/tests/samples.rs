@@ -61,6 +61,10 @@ pub fn node(number: i64) -> Node {
     }
 }
 
+fn times(median_seconds: f64, p95_seconds: f64) -> Option<Percentiles> {
+    Some(Percentiles { count: 3300, median_seconds, p95_seconds })
+}
+
 pub fn queue(name: &str, waiting: i64, failed: i64, running: bool) -> Queue {
     Queue {
         name: name.into(),
@@ -76,6 +80,14 @@ pub fn queue(name: &str, waiting: i64, failed: i64, running: bool) -> Queue {
         rate: if running { 41.0 } else { 0.0 },
         recent: vec![0, 10, 40, 150, 205, 180, 90, 60, 120, 200, 205, 170],
         seconds_to_drain: running.then_some(waiting / 41),
+        drains_at: None,
+        running_since: None,
+        waiting_time: times(3.1, 8.4),
+        running_time: times(0.012, 0.04),
+        tuned_until: None,
+        tuning: None,
+        speed: Speed::default(),
+        due: waiting,
         nodes: 2,
         settings: Some(QueueSettings {
             threads: 1,
@@ -166,7 +178,17 @@ pub fn job(id: &str, name: &str, status: CaseStatus) -> Case {
     let tracker =
         Tracker { queued: 100, completed: 133_800, skipped: 391, failed: 12, investigate: 7, ..Tracker::default() };
     let forecast = (status == CaseStatus::Active).then(|| now() + Duration::from_secs(9500));
-    let job = JobDetail { parameters, tracker, remaining: 65_690, forecast, note: None };
+    let job = JobDetail {
+        parameters,
+        tracker,
+        remaining: 65_690,
+        forecast,
+        note: None,
+        tuning: None,
+        working_since: None,
+        left: 65_790,
+        pace: 7.0,
+    };
     case(id, name, status, None, CaseDetail::Job(Box::new(job)))
 }
 
@@ -188,6 +210,8 @@ pub fn ingestion(id: &str, status: CaseStatus, stage: IngestStage) -> Case {
         records: None,
         flow_run: None,
         steps: Vec::new(),
+        destinations: Vec::new(),
+        rows: None,
         listener: "customer-drop".into(),
         process_type: Some("CustomerIngestion".into()),
         stage,
@@ -229,6 +253,8 @@ pub fn schedule(name: &str) -> Schedule {
         record: None,
         status: Some(CaseStatus::Completed.to_string()),
         error: None,
+        ended_at: Some(ago(181)),
+        seconds: Some(60.0),
     };
     Schedule {
         name: name.into(),
@@ -289,6 +315,9 @@ pub fn record_detail(record: Record) -> RecordDetail {
         original_payload: None,
         notes: Vec::new(),
         followed_by: Vec::new(),
+        origin: None,
+        running: None,
+        last_output: Vec::new(),
     }
 }
 
@@ -384,7 +413,13 @@ pub fn report() -> Report {
         warning: None,
         read: 4200,
         totals,
-        queues: vec![QueueFigures { queue: "visa-issuer".into(), figures: totals }],
+        queues: vec![QueueFigures {
+            queue: "visa-issuer".into(),
+            figures: totals,
+            waiting_time: times(3.1, 8.4),
+            running_time: times(0.012, 0.04),
+        }],
+        runs: Vec::new(),
         disputes: vec![disputes("won", None, 31, "2310.75"), disputes("open", Some("0-7 days"), 402, "38114.20")],
         service_levels: vec![LevelFigures { assignment: "ReviewDisputeResponse".into(), met: 40, missed: 2 }],
         operators: vec![OperatorFigures { user: "ops2".into(), action: "record retry".into(), times: 1, records: 300 }],
@@ -399,4 +434,73 @@ pub fn graphs(reach: Reach) -> Graphs {
         failed: i64::from(at == 30),
     };
     Graphs { reach, queue: None, points: (0..60).map(point).collect() }
+}
+
+pub fn in_flight() -> InFlight {
+    InFlight {
+        id: RecordId(7),
+        queue: "notify".into(),
+        node: "batch1:4410".into(),
+        seconds: 360,
+        timeout_seconds: Some(3600.0),
+        started_at: ago(6),
+        attempt: 1,
+        key: Some("ACC-17".into()),
+        case: None,
+        doing: "process 5120: ./notify.sh".into(),
+        usual_seconds: Some(0.04),
+    }
+}
+
+pub fn output() -> RecordOutput {
+    let InFlight { id, attempt, started_at, doing, .. } = in_flight();
+    let text: String = (1..=40).map(|number| format!("try {number}: the gateway is busy\n")).collect();
+    let attempts = vec![AttemptOutput { claim: 1, attempt, started_at, doing, written: text.len() as i64, text }];
+    RecordOutput { id, status: Status::InProgress, is_live: true, running: Some(in_flight()), attempts }
+}
+
+pub fn map() -> Vec<MapPart> {
+    let part = |kind: PartKind, name, to: &[(&str, Option<&'static str>)], waiting, failed| MapPart {
+        part: kind.named(name),
+        to: to.iter().map(|&(name, label)| MapEdge { to: PartKind::Queue.named(name), label }).collect(),
+        waiting,
+        failed,
+        status: Some(Activity::Active),
+        is_worst: failed == 1800,
+    };
+    vec![
+        part(PartKind::Visa, "issuer", &[("visa-issuer", None)], 0, 0),
+        part(PartKind::Listener, "customer-drop", &[("notify", Some("if failed"))], 1, 1),
+        part(PartKind::Queue, "visa-issuer", &[("notify", Some("outcomes"))], 134, 1200),
+        part(PartKind::Queue, "notify", &[], 100, 1800),
+    ]
+}
+
+pub fn outlooks() -> Vec<Outlook> {
+    let at = |minutes: u32| now() + MINUTE * minutes;
+    let late = Outlook {
+        name: "fix-currency".into(),
+        kind: PartKind::Job,
+        case: "BJ-7".parse().ok(),
+        is_going: true,
+        starts: ago(182),
+        ends: Some(at(158)),
+        finish_by: Some(at(118)),
+        is_late: true,
+        basis: "65,790 records left, at its pace".into(),
+        later: Vec::new(),
+        reach: HOUR * 12,
+    };
+    let due = Outlook {
+        name: "interest".into(),
+        kind: PartKind::Schedule,
+        case: None,
+        is_going: false,
+        starts: at(238),
+        ends: Some(at(330)),
+        finish_by: Some(at(478)),
+        is_late: false,
+        ..late.clone()
+    };
+    vec![late, due]
 }

@@ -37,6 +37,13 @@ pub const SCREENS: &[(&str, &str)] = &[
     ("found", ":42.50 Enter"),
     ("report", ":report Enter"),
     ("graphs", ":graphs Enter"),
+    ("running", "r"),
+    ("output", "r l"),
+    ("map", ":map Enter"),
+    ("tonight", ":tonight Enter"),
+    ("tune", "3 C 8"),
+    ("suggestions", ":no"),
+    ("help_search", "? /sid"),
 ];
 
 #[test]
@@ -80,7 +87,7 @@ fn no_size_panics() {
 
 #[test]
 fn no_run_of_keys_panics_or_changes_anything_without_y() {
-    let keys = "1 2 3 4 5 6 7 8 9 R S A F N C X H D E K Z T M U w Enter Enter Enter Esc Esc Esc Tab Tab Space a / : f s o z e p j j k \
+    let keys = "1 2 3 4 5 6 7 8 9 R S A F N C X H D E K Z T M U I l t v r m w Enter Enter Enter Esc Esc Esc Tab Tab Space a / : f s o z e p j j k \
                 g G PgUp PgDn Left Right Backspace d ? 東";
     let keys: Vec<&str> = keys.split_whitespace().collect();
     let mut random = fastrand::Rng::with_seed(7);

@@ -80,6 +80,7 @@ impl FakeService {
             Request::Export(_, _, Some(rows)) => Reply::Done(Done::saying(format!("Wrote {} rows", rows.len()))),
             Request::Export(_, format, None) => Reply::Done(Done::saying(format!("Wrote list.{format}"))),
             Request::Prepare(intent) => Reply::Plan(plan(intent)?),
+            Request::CountSelected(_) => Reply::Count(200_000),
             Request::DryRun(_) => Reply::DryRun(dry_run()),
             Request::Perform { plan, .. } => Reply::Done(Done {
                 message: format!("Done: {}", plan.title),
@@ -92,7 +93,14 @@ impl FakeService {
 
     fn rows(&self, listing: &Listing, paging: &Paging<RowId>) -> Result<Vec<Item>, Refusal> {
         Ok(match listing {
-            _ if listing.is(&QUEUES) => all(&self.queues, Item::Queue),
+            _ if listing.is(&QUEUES) || listing.is(&BACKLOG) => all(&self.queues, Item::Queue),
+            _ if listing.is(&LatestReads) => {
+                self.cases.iter().rev().filter(|case| case.kind == CaseKind::Visa).cloned().map(Item::Case).collect()
+            }
+            _ if listing.is(&RUNNING) => vec![Item::InFlight(in_flight())],
+            _ if listing.is(&Map::Tree) => Map::Tree.rows(map()),
+            _ if listing.get::<OutputOf>().is_some() => vec![Item::Output(output())],
+            _ if listing.get::<Forecasts>().is_some() => all(&outlooks(), Item::Outlook),
             _ if listing.is(&LISTENERS) => all(&self.listeners, Item::Listener),
             _ if listing.is(&SCHEDULES) => all(&self.schedules, Item::Schedule),
             _ if listing.is(&FAILURES) => all(&self.failures, Item::Failure),

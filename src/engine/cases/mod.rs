@@ -54,10 +54,20 @@ impl<P: Serialize + DeserializeOwned + Send> CaseRow<P> {
     ) -> Result<Self> {
         let id = CaseId::new(kind, tx.count_on(&format!("{kind} case"), 1).await?);
         let insert = format!(
-            "INSERT INTO bq_cases (id, kind, name, status, progress, created_by, created_at, updated_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $7) RETURNING {COLUMNS}"
+            "INSERT INTO bq_cases (id, kind, name, status, progress, created_by, created_at, updated_at, came_from)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $7, $8) RETURNING {COLUMNS}"
         );
-        let insert = sql!(insert, id, kind, name, status, Json(progress), by, tx.now());
+        let insert = sql!(
+            insert,
+            id,
+            kind,
+            name,
+            status,
+            Json(progress),
+            by,
+            tx.now(),
+            Subject::opener(by).map(|opener| opener.to_string())
+        );
         tx.signal(Signal::Changed);
         Ok(tx.one(insert).await?)
     }
@@ -207,6 +217,12 @@ impl AnyCase {
             serde_json::from_value(progress).with_context(|| format!("the progress of {id} cannot be read"))?;
         Ok(CaseRow { id, name, status, error, created_by, created_at, updated_at, resolved_at, progress })
     }
+}
+
+/// The first cases that a record or a case has opened, apart from subcases.
+pub async fn opened_by(tx: &mut Tx, opener: Subject, max: usize) -> store::Result<Vec<CaseId>> {
+    let select = "SELECT id FROM bq_cases WHERE came_from BETWEEN $1 AND $1 ORDER BY came_from, position LIMIT $2";
+    tx.all(sql!(select, opener.to_string(), max)).await
 }
 
 fn matching(columns: &str, filter: &CaseFilter) -> Sql {

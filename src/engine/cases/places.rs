@@ -103,6 +103,7 @@ pub async fn save<P: Serialize>(tx: &mut Tx, cases: &[Placed<'_, P>]) -> Result<
     let step = |place: &CasePlace| place.step.clone().unzip();
     let new = rows!(cases.iter().filter(|placed| placed.is_new), |Placed { case, definition, body, place, .. }| {
         id: case.id, kind: case.id.kind, name: case.name, created_by: case.created_by, created_at: case.created_at,
+        came_from: crate::model::Subject::opener(&case.created_by).map(|opener| opener.to_string()),
         key: place.key, parent: place.parent, outlives_parent: place.outlives_parent,
         status: case.status, error: case.error, progress: Json(&case.progress),
         updated_at: now, resolved_at: case.resolved_at, step: step(place).0, since: step(place).1, wake_at: place.wake_at,
@@ -287,4 +288,9 @@ pub fn checks() -> Vec<Invariant> {
     ]
     .map(|select| Invariant::Report("cases", select))
     .into()
+}
+
+/// For each type, how many of its cases have this concern.
+pub async fn count_of_concern(tx: &mut Tx, concern: Concern) -> Result<Vec<(String, i64)>> {
+    tx.all(sql!("SELECT name, count(*) FROM bq_cases WHERE concern = $1 GROUP BY name", concern)).await
 }

@@ -34,7 +34,7 @@ pub(super) async fn at_rest(db: &Db, node: NodeId, queues: &[QueueSpec]) -> Resu
         if ready.is_empty() || !served {
             continue;
         }
-        for lane in spec.lanes.lanes(node).await? {
+        for lane in spec.lanes.lanes(node, &Default::default()).await? {
             let is_broken = lane.policy.breaker.is_some()
                 && breakers.iter().any(|(queue, until)| *queue == lane.queue && *until > now);
             let paused = is_broken || pauses.iter().any(|pause| pause.queue == lane.queue && pause.lane == lane.number);

@@ -1,6 +1,9 @@
 //! One running engine.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use anyhow::Result;
 use tokio::{
@@ -11,16 +14,17 @@ use tokio::{
 use super::{
     clock,
     heartbeat::keep_alive,
-    idle, keys,
+    idle, keys, log,
     nodes::{Identity, NodeOffer},
     supervisor::Supervisor,
+    tunings,
 };
 use crate::{
     config::AfterFailure,
     engine::{
         PeriodicTask, QueueSpec, TaskState, USUAL_PAUSE, Workloads,
-        records::{additions, bulk, overtaking},
-        schedules::scheduler::Scheduler,
+        records::{additions, bulk, outputs, overtaking},
+        schedules::{runs, scheduler::Scheduler},
         serves, task_fn,
         workers::dispatch::{dispatch, release_after_cases},
     },
@@ -29,13 +33,15 @@ use crate::{
 };
 
 const IDLE_CHECK: Duration = Duration::from_millis(50);
+const PUBLISH_EVERY: Duration = Duration::from_millis(500);
+const TURNS_BETWEEN_TIMES: u64 = 6;
 
 pub struct RunningNode {
     identity: Arc<Identity>,
     scheduler: Arc<Scheduler>,
     /// The periodic tasks that no configuration changes.
     own: Vec<Arc<dyn PeriodicTask>>,
-    supervisor: Mutex<Supervisor>,
+    supervisor: Arc<Mutex<Supervisor>>,
 }
 
 impl RunningNode {
@@ -53,6 +59,12 @@ impl RunningNode {
         let identity = Arc::new(Identity::register(db, types, offer, timeout).await?);
         let scheduler = Arc::new(Scheduler::start(&work, &identity, due_now_only).await?);
         let id = identity.id;
+        let mut supervisor = Supervisor::default();
+        supervisor.upkeep.spawn(dispatch(db.clone(), supervisor.workers.subscribe()));
+        supervisor.upkeep.spawn(keep_alive(identity.clone(), db.reserved()?));
+        supervisor.upkeep.spawn(publish(identity.clone()));
+        let supervisor = Arc::new(Mutex::new(supervisor));
+        let tuned = (identity.clone(), Arc::downgrade(&supervisor));
         let own: Vec<Arc<dyn PeriodicTask>> = vec![
             scheduler.clone(),
             clock,
@@ -60,11 +72,10 @@ impl RunningNode {
             task_fn("large additions", USUAL_PAUSE, db, additions::finish_abandoned),
             task_fn("records that wait for a case", USUAL_PAUSE, db, release_after_cases),
             task_fn("looking after the key", USUAL_PAUSE, db, move |db| keys::watch(db, id)),
+            task_fn("tuning", USUAL_PAUSE, db, move |_| follow_tunings(tuned.0.clone(), tuned.1.clone())),
+            task_fn("timing runs", USUAL_PAUSE, db, runs::note_ends),
         ];
-        let mut supervisor = Supervisor::default();
-        supervisor.upkeep.spawn(dispatch(db.clone(), supervisor.workers.subscribe()));
-        supervisor.upkeep.spawn(keep_alive(identity.clone(), db.reserved()?));
-        let node = Self { identity, scheduler, own, supervisor: supervisor.into() };
+        let node = Self { identity, scheduler, own, supervisor };
         node.assign(work).await;
         tracing::info!("node {} has started", node.name());
         Ok(node)
@@ -165,8 +176,34 @@ impl RunningNode {
         self.supervisor.lock().await.upkeep.shutdown().await;
         self.identity.leave().await?;
         tracing::info!("node {} has stopped", self.name());
+        self.identity.times.save(&self.identity.db).await;
+        log::save(&self.identity.db, self.name()).await;
         Ok(())
     }
+}
+
+/// Stores what other hosts may want to see of this node. It goes on while the node drains, and no work waits for it.
+async fn publish(node: Arc<Identity>) {
+    for turn in 1_u64.. {
+        sleep(PUBLISH_EVERY).await;
+        outputs::publish(&node.db).await;
+        log::save(&node.db, &node.name).await;
+        if turn % TURNS_BETWEEN_TIMES == 0 {
+            node.times.save(&node.db).await;
+        }
+    }
+}
+
+async fn follow_tunings(node: Arc<Identity>, supervisor: Weak<Mutex<Supervisor>>) -> Result<TaskState> {
+    let current = tunings::expire(&node.db).await?;
+    let state = if current.0.is_empty() { TaskState::Asleep } else { TaskState::Idle };
+    let has_changed = *node.tunings.borrow() != current;
+    if has_changed && let Some(supervisor) = supervisor.upgrade() {
+        let mut supervisor = supervisor.lock().await;
+        node.tunings.send_replace(current);
+        supervisor.retune();
+    }
+    Ok(state)
 }
 
 fn offer(work: &Workloads, types: &[String]) -> NodeOffer {

@@ -14,10 +14,10 @@ use std::{
 use anyhow::Result;
 use tokio::sync::watch;
 
-use super::troubles::Troubles;
+use super::{troubles::Troubles, tunings::Tunings};
 use crate::{
     engine::{
-        counters::tallies,
+        counters::{tallies, times::UnsavedTimes},
         workers::{
             memory::Reservation,
             settle::{Claims, hand_back},
@@ -46,6 +46,9 @@ pub(in crate::engine) struct Identity {
     /// How many records it is working on.
     pub in_flight: watch::Sender<usize>,
     pub troubles: Troubles,
+    pub times: UnsavedTimes,
+    /// As it last read them.
+    pub tunings: watch::Sender<Tunings>,
     /// Held while a record runs that is close to being set aside, so that no other can be blamed with it.
     pub suspect: tokio::sync::Mutex<()>,
 }
@@ -76,6 +79,10 @@ fn claims_of(node: NodeId) -> RangeInclusive<i64> {
     node.0 << 32..=node.0 << 32 | i64::from(u32::MAX)
 }
 
+pub fn holder_of(claim: i64) -> NodeId {
+    NodeId(claim >> 32)
+}
+
 pub fn host() -> String {
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
@@ -101,6 +108,8 @@ impl Identity {
             held: Mutex::default(),
             in_flight: watch::Sender::new(0),
             troubles: Troubles::default(),
+            times: UnsavedTimes::default(),
+            tunings: watch::Sender::new(Tunings::read(&mut tx).await?),
             suspect: ().into(),
         };
         node.beat_in(tx).await?;
@@ -161,7 +170,7 @@ impl Identity {
             let claims = sql!("SELECT DISTINCT claim FROM bq_tickets WHERE queue = $1 AND state = 'running'", queue);
             let mut holders = BTreeSet::new();
             for claim in tx.all::<i64>(claims).await? {
-                let holder = NodeId(claim >> 32);
+                let holder = holder_of(claim);
                 let node = nodes.iter().find(|node| node.0 == holder);
                 if holder == self.id && !locked(&self.held).contains(&claim) {
                     orphans.push((queue.clone(), Claims::one(claim)));

@@ -32,6 +32,11 @@ impl Stops {
         Ok(Self(stops.into_iter().collect()))
     }
 
+    /// Each as `queue pay` or `case BJ-3`.
+    pub fn all(self) -> impl Iterator<Item = (String, Stop)> {
+        self.0.into_iter()
+    }
+
     pub fn of(&self, target: impl Into<StopTarget>) -> Option<&Stop> {
         self.0.get(&target.into().0)
     }

@@ -44,13 +44,23 @@ impl Supervisor {
         }
         workers.extend(specs.into_iter().map(|spec| Arc::new(Worker::new(node, spec))));
         self.started.resize(workers.len(), 0);
-        for (worker, started) in workers.iter().zip(&mut self.started) {
-            while *started < worker.spec.borrow().threads {
+        self.workers.send_replace(workers);
+        self.start_threads();
+    }
+
+    /// Has every thread look at the node's tunings again.
+    pub fn retune(&mut self) {
+        self.workers.borrow().iter().for_each(|worker| worker.spec.send_modify(|_| ()));
+        self.start_threads();
+    }
+
+    fn start_threads(&mut self) {
+        for (worker, started) in self.workers.borrow().iter().zip(&mut self.started) {
+            while *started < worker.threads() {
                 self.threads.spawn(worker.clone().run(*started, self.stop.clone()));
                 *started += 1;
             }
         }
-        self.workers.send_replace(workers);
     }
 
     /// Waits a little for the last turns of the periodic tasks that are gone, and drops what they have kept.

@@ -1,17 +1,15 @@
 //! What became of records, minute by minute, for reports and graphs. It is counted as it happens, and never pruned.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use crate::{
-    model::{Figures, Graphs, LevelFigures, Point, QueueFigures, QueueName, Reach, Time},
+    model::{Figures, Graphs, LevelFigures, MINUTE, Point, QueueName, Reach, Time},
     store::{self, Lock, Rows, Sql, Tx, from_row, rows, sql},
 };
 
-const MINUTE: Duration = Duration::from_secs(60);
 pub(in crate::engine) const COLUMNS: [&str; 6] = ["queued", "completed", "skipped", "failed", "requeued", "growth"];
 
 from_row!(Figures { queued, processed, skipped, failed, requeued, growth });
-from_row!(QueueFigures { queue, figures });
 from_row!(LevelFigures { assignment, met, missed });
 
 fn sums() -> String {
@@ -40,10 +38,14 @@ pub(in crate::engine) async fn fold(tx: &mut Tx, before: Time) -> store::Result<
     tx.lock("figures", Lock::Exclusive).await?;
     let take = format!("DELETE FROM bq_throughput WHERE at < $1 RETURNING at, queue, {}", COLUMNS.join(", "));
     let mut minutes = BTreeMap::<_, Figures>::new();
-    for (at, QueueFigures { queue, figures }) in tx.all::<(Time, _)>(sql!(take, before)).await? {
+    for (at, queue, figures) in tx.all::<(Time, _, _)>(sql!(take, before)).await? {
         *minutes.entry((at.floor(MINUTE), queue)).or_default() += figures;
     }
-    let rows = rows!(&minutes, |((at, queue), f)| {
+    add_minutes(tx, &minutes).await
+}
+
+pub async fn add_minutes(tx: &mut Tx, minutes: &BTreeMap<(Time, QueueName), Figures>) -> store::Result<()> {
+    let rows = rows!(minutes, |((at, queue), f)| {
         at: at, queue: queue, queued: f.queued, completed: f.processed, skipped: f.skipped, failed: f.failed,
         requeued: f.requeued, growth: f.growth,
     });
@@ -60,7 +62,7 @@ pub fn whole_minutes(since: Time, until: Time, now: Time) -> [Time; 2] {
     [since.floor(MINUTE), if until >= now { until.floor(MINUTE) + MINUTE } else { until.floor(MINUTE) }]
 }
 
-pub async fn by_queue(tx: &mut Tx, since: Time, until: Time) -> store::Result<Vec<QueueFigures>> {
+pub async fn by_queue(tx: &mut Tx, since: Time, until: Time) -> store::Result<Vec<(QueueName, Figures)>> {
     tx.all(sql!(format!("SELECT queue, {} FROM {} GROUP BY queue ORDER BY queue", sums(), minutes()), since, until))
         .await
 }

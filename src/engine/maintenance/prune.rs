@@ -14,6 +14,7 @@ use crate::{
         counters::{
             figures,
             tallies::{self, SPAN, Tally, Throughput},
+            times,
         },
         task_fn,
     },
@@ -155,6 +156,8 @@ async fn prune_the_rest(db: &Db, cutoff: Time) -> Result<(usize, bool)> {
                       AND (action <> 'retry' OR changed = completed + failed_again + skipped)";
     tx.execute(sql!(orders, cutoff)).await?;
     figures::fold(&mut tx, now - SPAN * Throughput::SPANS).await?;
+    tx.execute(times::old_minutes(now)).await?;
+    tx.execute(sql!("DELETE FROM bq_log WHERE at < $1", cutoff)).await?;
     tx.execute(sql!("DELETE FROM bq_nodes WHERE expires_at < $1", now - DAY)).await?;
     tx.execute(sql!("DELETE FROM bq_additions WHERE complete <> 1 AND at < $1", now - DAY)).await?;
     tx.execute(sql!("DELETE FROM bq_reload_answers WHERE at < $1", now - DAY)).await?;

@@ -47,7 +47,7 @@ pub enum Invariant {
     Stuck(&'static str, String, &'static str),
 }
 
-fn own_checks() -> [Invariant; 7] {
+fn own_checks() -> [Invariant; 8] {
     let orphans = |table, other, lacks| {
         let select = format!(
             "SELECT 'record ' || id || ' has no {lacks}' FROM {table} a WHERE NOT EXISTS (SELECT 1 FROM {other} WHERE id = a.id)"
@@ -68,7 +68,10 @@ fn own_checks() -> [Invariant; 7] {
                      AND NOT EXISTS (SELECT 1 FROM bq_nodes WHERE id = t.claim >> 32 AND expires_at > $1)";
     let forgotten = "SELECT id, state FROM bq_tickets t WHERE state = 'parked' AND requeue_id IS NOT NULL
                      AND NOT EXISTS (SELECT 1 FROM bq_bulk_operations WHERE id = t.requeue_id)";
+    let stray = "SELECT 'output is kept for record ' || record_id || ', which is gone' FROM bq_outputs o
+                 WHERE NOT EXISTS (SELECT 1 FROM bq_tickets WHERE id = o.record_id)";
     [
+        Invariant::Report("records", stray.into()),
         orphans("bq_records", "bq_tickets", "ticket"),
         orphans("bq_tickets", "bq_records", "payload"),
         Invariant::Report("order", doubled.into()),

@@ -7,10 +7,10 @@ use crate::{
     config::Config,
     engine::{EngineTx, Failure, Ticket},
     model::{
-        BatchId, CaseId, Excess, JsonSize, MAX_PAYLOAD_BYTES, QueueName, RecordId, RecordKind, State, Time, check_key,
-        check_structure, mask_cards, mask_json, storable,
+        BatchId, CaseId, Excess, JsonSize, MAX_PAYLOAD_BYTES, Provenance, QueueName, RecordId, RecordKind, State, Time,
+        check_key, check_structure, mask_cards, mask_json, storable,
     },
-    store::{Lock, rows, sql},
+    store::{Json, Lock, rows, sql},
 };
 
 /// What a record weighs without its payload.
@@ -52,6 +52,7 @@ pub struct NewRecord {
     pub deadline: Option<Time>,
     pub batch: Option<BatchId>,
     pub came_from: Option<RecordId>,
+    pub provenance: Option<Provenance>,
     /// In place of its destination's.
     pub case: Option<CaseId>,
     /// In place of its payload's, where its handler does not keep that parsed.
@@ -125,13 +126,13 @@ impl EngineTx {
             }
             let ids: Vec<RecordId> = self.next_record_ids(records.len()).await?.into_iter().map(RecordId).collect();
             let now = self.now();
-            let insert = "INSERT INTO bq_records (id, key, payload, page_id, came_from, case_id, queued_by, access_group, created_at)
-                      SELECT id, key, payload, batch, came_from, case_id, $1, $2, $3 FROM @rows";
+            let insert = "INSERT INTO bq_records (id, key, payload, page_id, came_from, provenance, case_id, queued_by, access_group, created_at)
+                      SELECT id, key, payload, batch, came_from, provenance, case_id, $1, $2, $3 FROM @rows";
             // One that is kept as failed may be far over the limit, and as one of the rows would be copied more often.
             let is_oversize = |record: &NewRecord| record.payload.len() > MAX_PAYLOAD_BYTES;
             let rows = rows!(ids.iter().zip(&records), |(id, new)| {
                 id: id, key: new.key, payload: if is_oversize(new) { "" } else { &new.payload }, batch: new.batch,
-                came_from: new.came_from, case_id: new.case.or(to.case),
+                came_from: new.came_from, provenance: new.provenance.as_ref().map(Json), case_id: new.case.or(to.case),
             });
             self.execute(sql!(insert, to.by, to.access_group, now).with(rows)).await?;
             for (id, record) in ids.iter().zip(&mut records).filter(|(_, record)| is_oversize(record)) {

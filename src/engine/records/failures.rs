@@ -37,8 +37,15 @@ pub async fn from_tallies(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<F
     let end = |column: &str, order: &str| {
         format!("(SELECT {column} FROM bq_tickets WHERE state = 'failed' AND cause = v.cause {order} LIMIT 1)")
     };
-    let ends = [
+    // A retry that fails again changes a ticket's time, so the attempts of the oldest are asked too.
+    let first_seen = format!(
+        "(SELECT min(at) FROM (SELECT {} AS at UNION ALL SELECT min(a.at) FROM bq_attempts a
+          WHERE a.record_id = {} AND a.cause = v.cause) AS times)",
         end("updated_at", "ORDER BY updated_at"),
+        end("id", "ORDER BY cause, id").replace("cause = v.cause", "cause BETWEEN v.cause AND v.cause"),
+    );
+    let ends = [
+        first_seen,
         end("updated_at", "ORDER BY updated_at DESC"),
         end("deadline", "AND deadline IS NOT NULL ORDER BY deadline"),
         end("key_deadline", "AND key_deadline IS NOT NULL ORDER BY key_deadline"),

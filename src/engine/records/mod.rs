@@ -8,17 +8,20 @@ pub mod cancel;
 pub(super) mod enqueue;
 pub mod failures;
 pub(super) mod line;
+pub mod outputs;
 pub mod overtaking;
 pub mod requeues;
 pub mod search;
 pub(super) mod ticket;
 pub(super) mod transaction;
 
+use std::collections::BTreeSet;
+
 use self::enqueue::TICKET_WEIGHT;
 use super::{Ticket, counters::tallies::Tally};
 use crate::{
-    model::{Attempt, BatchId, CaseId, JsonSize, QueueName, RecordId, State, Time},
-    store::{self, Tx, from_row, rows, sql},
+    model::{Attempt, BatchId, CaseId, JsonSize, Provenance, QueueName, RecordId, State, Time},
+    store::{self, Json, Tx, from_row, rows, sql},
 };
 
 /// For a check of the books.
@@ -37,9 +40,11 @@ pub struct StoredRecord {
     pub batch: Option<BatchId>,
     /// The record that it waits behind.
     pub leader: Option<RecordId>,
+    pub came_from: Option<RecordId>,
+    pub provenance: Option<Json<Provenance>>,
 }
 
-from_row!(StoredRecord { ticket, case, queued_by, access_group, created_at, batch, leader });
+from_row!(StoredRecord { ticket, case, queued_by, access_group, created_at, batch, leader, came_from, provenance });
 from_row!(Attempt { attempt, at, node, cause, error });
 
 /// In the order of their ids, and without steps.
@@ -47,7 +52,8 @@ pub async fn by_ids(tx: &mut Tx, ids: &[RecordId]) -> store::Result<Vec<StoredRe
     let select = format!(
         "SELECT {}, r.case_id, r.queued_by, r.access_group, r.created_at, r.page_id,
              CASE WHEN t.state = 'blocked' THEN (SELECT l.id FROM bq_tickets l
-                 WHERE l.queue = t.queue AND l.key = t.key AND l.place IS NOT NULL ORDER BY l.place LIMIT 1) END
+                 WHERE l.queue = t.queue AND l.key = t.key AND l.place IS NOT NULL ORDER BY l.place LIMIT 1) END,
+             r.came_from, r.provenance
          FROM @rows CROSS JOIN bq_tickets t CROSS JOIN bq_records r WHERE t.id = v.id AND r.id = v.id AND t.kind <> 'step'",
         Ticket::COLUMNS
     );
@@ -83,11 +89,30 @@ pub async fn edit(tx: &mut Tx, id: RecordId, payload: &str) -> anyhow::Result<()
     Ok(())
 }
 
-/// Its result as JSON, the record that it came from, and those that followed from it.
-pub async fn chain(tx: &mut Tx, id: RecordId) -> store::Result<(Option<String>, Option<RecordId>, Vec<RecordId>)> {
-    let own = "SELECT t.result, r.came_from FROM bq_tickets t CROSS JOIN bq_records r WHERE t.id = $1 AND r.id = $1";
-    let (result, came_from) = tx.one(sql!(own, id)).await?;
-    Ok((result, came_from, tx.all(sql!("SELECT id FROM bq_records WHERE came_from = $1", id)).await?))
+/// Its result as JSON, and the records that followed from it.
+pub async fn chain(tx: &mut Tx, id: RecordId) -> store::Result<(Option<String>, Vec<RecordId>)> {
+    let result = tx.one(sql!("SELECT result FROM bq_tickets WHERE id = $1", id)).await?;
+    let mut followers: Vec<RecordId> = tx.all(sql!("SELECT id FROM bq_records WHERE came_from = $1", id)).await?;
+    followers.sort();
+    Ok((result, followers))
+}
+
+/// The running records of these groups, steps among them, each with its case.
+pub async fn running(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<(Ticket, Option<CaseId>)>> {
+    let running = tallies.iter().filter(|tally| tally.state == State::Running && tally.present > 0);
+    let queues = BTreeSet::from_iter(running.map(|tally| &tally.queue));
+    let select = format!(
+        "SELECT {}, r.case_id FROM @rows CROSS JOIN bq_tickets t CROSS JOIN bq_records r
+         WHERE t.queue = v.queue AND t.state = 'running' AND r.id = t.id",
+        Ticket::COLUMNS
+    );
+    tx.all(sql!(select).with(rows!(queues, |queue| { queue: queue }))).await
+}
+
+/// When the oldest record that a case still has was queued.
+pub async fn first_queued(tx: &mut Tx, case: CaseId) -> store::Result<Option<Time>> {
+    let select = "SELECT created_at FROM bq_records WHERE case_id BETWEEN $1 AND $1 ORDER BY case_id, id LIMIT 1";
+    tx.optional(sql!(select, case)).await
 }
 
 /// For each of these keys that has had a record on the queue since then, the latest.
@@ -158,13 +183,14 @@ pub async fn lanes(tx: &mut Tx, ids: impl IntoIterator<Item = RecordId>) -> stor
     tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await
 }
 
-/// When the first record of each waiting group was queued.
-pub async fn oldest_waiting(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<(QueueName, Option<Time>)>> {
-    let waiting = tallies.iter().filter(|tally| tally.state.is_waiting() && tally.present > 0);
-    let select = "SELECT v.queue, (SELECT created_at FROM bq_records WHERE id = (SELECT t.id FROM bq_tickets t
-                  WHERE t.queue = v.queue AND t.state = v.state AND t.lane BETWEEN v.lane AND v.lane ORDER BY t.lane, t.id LIMIT 1)) FROM @rows";
-    tx.all(sql!(select).with(rows!(waiting, |tally| { queue: tally.queue, state: tally.state, lane: tally.lane })))
-        .await
+/// For the first record of each group that waits or runs: its state, when it was queued, and when it last changed.
+pub async fn firsts(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<(QueueName, State, Time, Time)>> {
+    let wanted =
+        tallies.iter().filter(|tally| (tally.state.is_waiting() || tally.state == State::Running) && tally.present > 0);
+    let select = "SELECT v.queue, v.state, r.created_at, (SELECT updated_at FROM bq_tickets WHERE id = r.id)
+                  FROM @rows CROSS JOIN bq_records r WHERE r.id = (SELECT t.id FROM bq_tickets t
+                  WHERE t.queue = v.queue AND t.state = v.state AND t.lane BETWEEN v.lane AND v.lane ORDER BY t.lane, t.id LIMIT 1)";
+    tx.all(sql!(select).with(rows!(wanted, |tally| { queue: tally.queue, state: tally.state, lane: tally.lane }))).await
 }
 
 /// How many of a case's first `max` records are in each state.

@@ -129,7 +129,9 @@ impl EngineTx {
 
     async fn erase(&mut self, tickets: &[Ticket]) -> store::Result<usize> {
         let mut erased = 0;
-        for (table, column) in [("bq_attempts", "record_id"), ("bq_records", "id"), ("bq_tickets", "id")] {
+        for (table, column) in
+            [("bq_attempts", "record_id"), ("bq_outputs", "record_id"), ("bq_records", "id"), ("bq_tickets", "id")]
+        {
             let delete = sql!(format!("DELETE FROM {table} WHERE {column} IN (SELECT id FROM @rows)"));
             erased = self.tx.execute(delete.with(rows!(tickets, |ticket| { id: ticket.id }))).await?;
         }

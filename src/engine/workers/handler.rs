@@ -8,7 +8,10 @@ use serde_json::Value;
 use tokio::sync::{Mutex, OwnedSemaphorePermit};
 use tokio_util::task::TaskTracker;
 
-use super::memory::{self, Reservation};
+use super::{
+    memory::{self, Reservation},
+    transcript::Transcript,
+};
 use crate::{
     engine::{EngineTx, Given, Stale, Ticket},
     model::{CaseId, Cause, EXPRESSION_ERROR, Excess, RecordId, State, Time},
@@ -56,6 +59,9 @@ pub struct Claimed {
     pub payload: Arc<str>,
     pub case: Option<CaseId>,
     pub access_group: Option<String>,
+    /// From when it was due until it was taken.
+    pub waited: Duration,
+    pub transcript: Arc<Transcript>,
 }
 
 impl Claimed {
@@ -67,10 +73,6 @@ impl Claimed {
     /// As the one who did something.
     pub fn title(&self) -> String {
         format!("record {} of {}", self.ticket.id, self.ticket.queue)
-    }
-
-    pub fn id_in_title(title: &str) -> Option<RecordId> {
-        title.strip_prefix("record ")?.split_once(" of ")?.0.parse().ok()
     }
 }
 
@@ -243,9 +245,10 @@ pub struct Work {
     is_heavy: bool,
     answer: Mutex<Vec<Reservation>>,
     has_progressed: bool,
+    transcripts: Arc<[Arc<Transcript>]>,
 }
 
-crate::model::proved_once!(Work: Send { db, timeout, claim, tx, permit, apis, results, stragglers, is_heavy, answer, has_progressed });
+crate::model::proved_once!(Work: Send { db, timeout, claim, tx, permit, apis, results, stragglers, is_heavy, answer, has_progressed, transcripts });
 
 impl Work {
     pub fn new(db: &Db, timeout: Duration, records: &[Claimed]) -> Self {
@@ -261,6 +264,7 @@ impl Work {
             is_heavy: records.iter().any(|record| memory::is_heavy(record.ticket.weight)),
             answer: Mutex::default(),
             has_progressed: false,
+            transcripts: records.iter().map(|record| record.transcript.clone()).collect(),
         }
     }
 
@@ -271,7 +275,16 @@ impl Work {
             is_heavy: self.is_heavy,
             apis: self.apis.clone(),
             stragglers: self.stragglers.clone(),
+            transcripts: self.transcripts.clone(),
             ..Self::new(&self.db, timeout, &[])
+        }
+    }
+
+    /// Where a call for this record tells what it does. A flow's run has one for all of its rows.
+    pub fn transcript(&self, record: RecordId) -> Arc<Transcript> {
+        match &*self.transcripts {
+            [only] => only.clone(),
+            all => all.iter().find(|own| own.record == Some(record)).cloned().unwrap_or_default(),
         }
     }
 

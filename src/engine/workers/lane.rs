@@ -8,8 +8,11 @@ use tokio::sync::Semaphore;
 
 use crate::{
     config::{AfterFailure, Breaker, Config, QueueConfig},
-    engine::{Apis, Handler, cluster::stops::StopTarget},
-    model::{Backoff, DAY, NodeId, OffHours, QueueName, Switch, Time, Zone},
+    engine::{
+        Apis, Handler,
+        cluster::{stops::StopTarget, tunings::Tunings},
+    },
+    model::{Backoff, DAY, NodeId, OffHours, QueueName, Switch, Time, Tuning, Zone},
     rules::Calendar,
 };
 
@@ -74,6 +77,12 @@ impl Policy {
         self.rate.is_some() || self.breaker.is_some()
     }
 
+    /// When `work` would be done if it ran in the open hours alone.
+    pub fn finish(&self, now: Time, work: Duration) -> Option<Time> {
+        let by_hours = self.off_hours.map_or(Some(now + work), |(hours, zone)| hours.finish(now, work, zone))?;
+        Some(self.calendar.as_ref().map_or(by_hours, |(calendar, zone)| calendar.after(now, work, *zone).max(by_hours)))
+    }
+
     pub fn off_until(&self, now: Time) -> Option<Time> {
         let end = |time: &Time| {
             let closed = || self.calendar.as_ref().and_then(|(calendar, zone)| calendar.closed_until(*time, *zone));
@@ -109,13 +118,15 @@ impl Lane {
 #[async_trait]
 pub trait Lanes: Send + Sync {
     /// The lanes that `node` should work now. It is asked before each round of claims.
-    async fn lanes(&self, node: NodeId) -> Result<Vec<Lane>>;
+    async fn lanes(&self, node: NodeId, tunings: &Tunings) -> Result<Vec<Lane>>;
 }
 
 #[async_trait]
 impl Lanes for Lane {
-    async fn lanes(&self, _: NodeId) -> Result<Vec<Lane>> {
-        Ok(vec![self.clone()])
+    async fn lanes(&self, _: NodeId, tunings: &Tunings) -> Result<Vec<Lane>> {
+        let mut lane = self.clone();
+        lane.policy.rate = Tuning::limit(tunings.of(&self.queue, 0), self.policy.rate);
+        Ok(vec![lane])
     }
 }
 

@@ -8,5 +8,6 @@ pub(super) mod lane;
 pub mod memory;
 pub(super) mod settle;
 pub mod throttle;
+pub(super) mod transcript;
 pub(super) mod turn;
 pub(super) mod worker;

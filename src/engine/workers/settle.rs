@@ -7,7 +7,10 @@ use anyhow::Result;
 use super::throttle::{self, Throttle};
 use crate::{
     config::AfterFailure,
-    engine::{Claimed, EngineTx, Failure, Lane, Outcome, Policy, Ticket, records::cancel},
+    engine::{
+        Claimed, EngineTx, Failure, Lane, Outcome, Policy, Ticket,
+        records::{cancel, outputs},
+    },
     model::{CRASHED, Cause, QueueName, RecordId, State, Time, counted, storable},
     store::{self, Db, Lock, rows, sql},
 };
@@ -52,6 +55,7 @@ pub(in crate::engine) async fn settle(
     log(tx, node, &attempts).await?;
     records.iter().for_each(|record| tx.ledger.count_finish(&record.ticket));
     tx.line_up(records.iter().map(|record| record.ticket.clone()).collect(), false).await?;
+    outputs::keep(tx, &records).await?;
     lane.handler.settled(tx, &records).await?;
     Ok(records)
 }

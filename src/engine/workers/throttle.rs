@@ -53,6 +53,11 @@ impl Throttle {
             "INSERT INTO bq_throttles (queue, lane) VALUES ($1, $2) ON CONFLICT (queue, lane) DO UPDATE SET lane = $2
                     RETURNING free_at_micros, failures, paused_until";
         let mut throttle: Self = tx.one(sql!(lock, lane.queue, lane.number)).await?;
+        // What was spent under a lower rate must not hold a raised one up.
+        let longest = lane.policy.rate.map_or(0.0, |rate| 1e6 / rate + 2e6) as i64;
+        if throttle.pace.free_at_micros - tx.now().0 * 1000 > longest {
+            throttle.pace.free_at_micros = 0;
+        }
         throttle.paused_until = throttle.paused_until.filter(|_| lane.policy.breaker.is_some());
         Ok(throttle)
     }

@@ -1,6 +1,12 @@
 //! One thread's turn at one lane: claim, handle, settle.
 
-use std::{borrow::Cow, collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    collections::BTreeSet,
+    panic::AssertUnwindSafe,
+    sync::{Arc, atomic::AtomicUsize},
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use futures_util::FutureExt;
@@ -50,13 +56,15 @@ pub(super) struct LaneState {
     claims: GroupCommit<(), SharedClaim>,
     settlings: GroupCommit<Handled, Option<SharedClaim>>,
     looks: Looks,
+    /// How many threads are at it.
+    pub threads: AtomicUsize,
 }
 
 impl LaneState {
     /// On PostgreSQL, one settling's round trips leave time for another.
     pub fn new(dialect: Dialect) -> Self {
         let settlings = GroupCommit::new(if dialect == Dialect::Postgres { 2 } else { 1 });
-        Self { claims: GroupCommit::new(1), settlings, looks: GroupCommit::new(1) }
+        Self { claims: GroupCommit::new(1), settlings, looks: GroupCommit::new(1), threads: 0.into() }
     }
 }
 
@@ -189,15 +197,20 @@ impl Turn<'_> {
         let lane = self.lane;
         let mut work = Work::new(&self.node.db, lane.policy.timeout, claimed);
         work.apis.clone_from(&self.apis);
+        let started = Instant::now();
         let called = tokio::select! {
             biased;
-            outcomes = call(lane, &mut work, claimed) => Ok(outcomes?),
+            outcomes = call(lane, &mut work, claimed) => Ok(outcomes),
             notes = cancel::asked_for(&self.node.db, &self.shared.looks, claimed) => Err(notes),
         };
         let outcomes = match called {
             Ok(outcomes) => outcomes,
             Err(notes) => return self.call_off(work, claimed, notes).await,
         };
+        // A batch that fails as a whole is timed when it is tried again, record by record.
+        let answered = outcomes.as_ref().map_or(usize::from(claimed.len() == 1), Vec::len);
+        self.node.times.note(claimed.get(..answered).unwrap_or(claimed), started.elapsed());
+        let outcomes = outcomes?;
         // A follower that got no answer has nothing to hand back.
         let kept = leaders(claimed).len().max(outcomes.len());
         let mut records = Cow::from(claimed.get(..kept).unwrap_or(claimed));

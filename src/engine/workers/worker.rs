@@ -29,6 +29,8 @@ use crate::{
 
 /// Of the records that have been in this many crashes, a node runs one at a time, whatever their queues.
 const LONE_CRASHES: u32 = 3;
+/// After this a thread looks again at a lane that had all the threads it may have.
+const LANE_IS_FULL: Duration = Duration::from_secs(1);
 
 /// Shared by all threads of one queue on one node.
 pub(in crate::engine) struct Worker {
@@ -62,12 +64,28 @@ impl Worker {
         }
     }
 
+    /// As configured or tuned; none where the node does not serve the queue.
+    fn usual_threads(&self) -> usize {
+        let spec = self.spec.borrow();
+        let is_tunable = spec.threads > 0 && spec.policy.is_some();
+        let tuned = self.node.tunings.borrow().of(&self.name, 0).and_then(|tuning| tuning.threads);
+        tuned.filter(|_| is_tunable).unwrap_or(spec.threads)
+    }
+
+    /// One of its lanes may have been given more than the queue has.
+    pub fn threads(&self) -> usize {
+        match self.usual_threads() {
+            0 => 0,
+            usual => usual.max(self.node.tunings.borrow().most_threads(&self.name)),
+        }
+    }
+
     /// Thread `number` rests while the queue has no more threads than that.
     pub async fn run(self: Arc<Self>, number: usize, stop: CancellationToken) {
         let mut spec = self.spec.subscribe();
         while !stop.is_cancelled() {
-            let is_wanted = number < spec.borrow_and_update().threads;
-            if !is_wanted {
+            spec.mark_unchanged();
+            if number >= self.threads() {
                 stop.run_until_cancelled(spec.changed()).await;
                 continue;
             }
@@ -97,7 +115,8 @@ impl Worker {
         };
         let mut round = Round::Idle(None);
         let lanes = assigned.borrow().lanes.clone();
-        let due = lanes.lanes(self.node.id).await?;
+        let tunings = self.node.tunings.borrow().clone();
+        let due = lanes.lanes(self.node.id, &tunings).await?;
         for lane in &due {
             if stop.is_cancelled() || assigned.has_changed()? {
                 break;
@@ -110,8 +129,16 @@ impl Worker {
                 // A suspect may be waiting to run alone.
                 stays && lane.handler.batch_size() == 1 && !is_called_away && self.company.try_read().is_ok()
             };
-            let turn = Turn { node: &self.node, lane, apis, shared, goes_on, next: None };
-            let turn = self.take(turn, stop).await;
+            let tuned = tunings.of(&self.name, lane.number).and_then(|tuning| tuning.threads);
+            let allowed = if lane.number == 0 { usize::MAX } else { tuned.unwrap_or(self.usual_threads()) };
+            let turn = match shared.threads.fetch_add(1, Relaxed) < allowed {
+                true => {
+                    let turn = Turn { node: &self.node, lane, apis, shared: shared.clone(), goes_on, next: None };
+                    self.take(turn, stop).await
+                }
+                false => Round::Idle(Some(self.node.db.now() + LANE_IS_FULL)),
+            };
+            shared.threads.fetch_sub(1, Relaxed);
             round = match (round, turn) {
                 (Round::Idle(a), Round::Idle(b)) => Round::Idle(a.into_iter().chain(b).min()),
                 _ => Round::Worked,
@@ -183,8 +210,7 @@ impl Worker {
         let weight: usize = records.iter().map(|record| record.ticket.weight).sum();
         self.usual_weight.store(weight / records.len().max(1), Relaxed);
         // There may be more, for another thread.
-        if self.spec.borrow().threads > 1 && (records.len() == max || weight > memory::room() || turn.lane.number != 0)
-        {
+        if self.threads() > 1 && (records.len() == max || weight > memory::room() || turn.lane.number != 0) {
             self.wake.notify_one();
         }
         self.node.in_flight.send_modify(|count| *count += records.len());

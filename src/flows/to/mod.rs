@@ -23,7 +23,7 @@ use super::{
 use crate::{
     config::{FileTarget, TableOperation},
     engine::{CaseApi, Destination, Failure, NewCase, NewRecord, Outcome, Work},
-    model::{CaseId, RecordId, key_text},
+    model::{CaseId, Provenance, RecordId, key_text},
     rules::Expression,
 };
 
@@ -49,6 +49,10 @@ pub fn cells(outs: Vec<(usize, Out)>) -> Vec<TableRow> {
 
 /// A row, and the record that it came in, if any.
 type SentRow = (Option<RecordId>, Value);
+
+/// A row for a queue: its key, its payload, and for a file's row, its place there.
+#[derive(serde::Deserialize)]
+struct SpilledRecord(Option<String>, String, #[serde(default)] Option<Provenance>);
 
 /// Rows for a queue or a type of case, of which all is worked out that needs no database.
 pub enum Delivery<'a> {
@@ -135,6 +139,15 @@ impl Outlet {
         }
     }
 
+    /// The same, for the row at this line of a file.
+    pub fn json_from(&self, out: Out, file: Option<&Provenance>, line: i64) -> Value {
+        let mut json = self.json(out);
+        if let (Self::Queue { .. }, Value::Array(parts), Some(file)) = (self, &mut json, file) {
+            parts.push(json!(file.at_line(line)));
+        }
+        json
+    }
+
     /// The rows are sent in the name of their run, or else of their flow.
     pub fn delivery(&self, work: &Work, flow: &str, run: Option<CaseId>, rows: Vec<SentRow>) -> Result<Delivery<'_>> {
         let by = run.map_or_else(|| format!("flow {flow}"), |run| run.to_string());
@@ -142,14 +155,15 @@ impl Outlet {
             Self::Queue { to, .. } => {
                 let mut records = Vec::new();
                 for (came_from, row) in rows {
-                    let (key, payload) = serde_json::from_value(row)?;
-                    records.push(NewRecord { came_from, ..NewRecord::new(key, payload) });
+                    let SpilledRecord(key, payload, provenance) = serde_json::from_value(row)?;
+                    records.push(NewRecord { came_from, provenance, ..NewRecord::new(key, payload) });
                 }
                 Ok(Delivery::Records(Destination { case: run, by: Some(by), ..to.clone() }, records))
             }
             Self::Case(name) => {
                 let cases = work.apis()?.cases;
-                let all = rows.into_iter().map(|(_, data)| cases.prepare(name, by.clone(), data));
+                let opener = |record: Option<RecordId>| record.map_or(by.clone(), |id| format!("record {id} of {by}"));
+                let all = rows.into_iter().map(|(record, data)| cases.prepare(name, opener(record), data));
                 Ok(Delivery::Cases(name, all.collect()))
             }
             Self::Table(_) | Self::File(_) => anyhow::bail!("only a queue or a case is sent rows"),

@@ -10,6 +10,7 @@ use super::{
     parts::{self, Attachment, MAX_TEXT_BYTES, MailContents},
     survey::{self, MAX_ATTACHMENTS, MAX_HEADER_BYTES, MailExcess},
 };
+use crate::model::{Provenance, TraceKind};
 use crate::{
     listeners::source::{Message, digest, too_large, unreadable},
     model::raw,
@@ -76,7 +77,10 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
     // It stays in the mailbox, and comes again if it loses its flag or is moved back.
     let is_permanent = true;
     let payloads = vec![payload.to_string()];
-    (Message { identity: Some(identity), is_permanent, payloads, failure, ..Message::default() }, files)
+    let sender = mail.as_ref().and_then(|mail| mail.from()?.first()?.address()).unwrap_or("an unknown sender");
+    let subject = mail.as_ref().and_then(Mail::subject).unwrap_or("no subject");
+    let provenance = Some(Provenance::new(TraceKind::Mail, &format!("from {sender}: {subject}")));
+    (Message { identity: Some(identity), is_permanent, payloads, failure, provenance, ..Message::default() }, files)
 }
 
 /// A payload with all its fields, and as yet no body.

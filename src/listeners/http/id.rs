@@ -9,7 +9,7 @@ use super::{Hook, signature::WEBHOOK_ID};
 use crate::{
     config::{HookConfig, Scheme},
     listeners::source::{Message, digest, evaluate},
-    model::{decode, key_text, parsed_or_text},
+    model::{Provenance, TraceKind, decode, key_text, parsed_or_text},
     rules::{Calendars, Scope},
 };
 
@@ -32,6 +32,9 @@ pub fn identify(hook: &Hook, headers: &HeaderMap, body: &[u8], payloads: Vec<Str
     let scheme = scheme(config);
     // Such a signature never expires.
     let mut message = Message { payloads, is_permanent: scheme == Some(Scheme::Body), ..Message::default() };
+    let named = ["idempotency-key", WEBHOOK_ID].into_iter().find_map(|name| headers.get(name)?.to_str().ok());
+    let name = format!("POST {}{}", config.path, named.map(|id| format!(" with id {id}")).unwrap_or_default());
+    message.provenance = Some(Provenance::new(TraceKind::Request, &name));
     let Some(id) = &config.id else {
         let header = |name| headers.get(name).filter(|value| !value.is_empty()).map(|value| digest([value]));
         let own = match scheme {

@@ -9,7 +9,9 @@ use super::sections::{AmqpBody, Sections};
 use crate::{
     engine::Failure,
     listeners::source::{Message, digest, over_limit, too_large, unreadable},
-    model::{Excess, MAX_PAYLOAD_BYTES, Time, charset_of, check_structure, decode, is_charset, raw},
+    model::{
+        Excess, MAX_PAYLOAD_BYTES, Provenance, Time, TraceKind, charset_of, check_structure, decode, is_charset, raw,
+    },
     outside::amqp::{
         AmqpMessage,
         value::{ValueFlaw, hex},
@@ -61,8 +63,10 @@ pub fn read(message: &AmqpMessage) -> Message {
         .into_iter()
         .find_map(|key| key.as_str().filter(|key| !key.is_empty()).map(Into::into));
     let variant = Some(variant(&payload));
+    let provenance =
+        Some(Provenance::new(TraceKind::Message, payload["message_id"].as_str().unwrap_or("without an id")));
     let payloads = vec![written(payload, &message.bytes)];
-    Message { identity: Some(identity), variant, payloads, key, failure, ..Message::default() }
+    Message { identity: Some(identity), variant, payloads, key, failure, provenance, ..Message::default() }
 }
 
 fn flawed(place: &str, flaw: ValueFlaw) -> Failure {

@@ -24,13 +24,6 @@ impl CaseLook for FlowDetail {
 
     fn describe(&self, sheet: &mut DetailSheet, case: &Case, clock: ScreenClock) {
         let (done, all) = stage_progress(self);
-        let destination = |to: &DestinationTally| {
-            vec![
-                column("Destination").text(&to.to).clips_to(14),
-                column("Rows").count(to.rows),
-                column("Delivered").count(to.delivered),
-            ]
-        };
         let parameters: Vec<_> = self.parameters.iter().map(|(name, value)| format!("{name}={value}")).collect();
         sheet
             .progress(done, all, case.status.into())
@@ -41,7 +34,7 @@ impl CaseLook for FlowDetail {
             sheet.field("Stage", self.stage).field("Rows", self.read).field("Rejected", self.rejected);
         }
         steps(sheet, &self.steps);
-        sheet.gap().table(self.destinations.iter().map(destination));
+        destinations(sheet, &self.destinations);
         rejects(sheet, &self.rejects);
         sheet
             .gap()
@@ -71,6 +64,19 @@ pub fn steps(sheet: &mut DetailSheet, steps: &[StepTally]) {
     };
     if !steps.is_empty() {
         sheet.gap().table(steps.iter().map(row));
+    }
+}
+
+pub fn destinations(sheet: &mut DetailSheet, all: &[DestinationTally]) {
+    let row = |to: &DestinationTally| {
+        vec![
+            column("Destination").text(&to.to).clips_to(14),
+            column("Rows").count(to.rows),
+            column("Delivered").count(to.delivered),
+        ]
+    };
+    if !all.is_empty() {
+        sheet.gap().table(all.iter().map(row));
     }
 }
 

@@ -44,11 +44,13 @@ impl CaseLook for IngestDetail {
             .progress(read, expected, case.status.into())
             .remark(Tone::Bad, case.error.as_ref())
             .remark(Tone::Warning, (!self.warnings.is_empty()).then(|| self.warnings.join("; ")))
+            .maybe("Rows", self.rows.map(account))
             .maybe("Records", self.records.as_ref().map(fates))
             .maybe("Files are in", self.files_in.as_ref())
             .remark(Tone::Idle, (!self.awaited.is_empty()).then(|| format!("Waiting for {}", listed(&self.awaited))))
             .table(self.stages.iter().map(stage));
         flow::steps(sheet, &self.steps);
+        flow::destinations(sheet, &self.destinations);
         flow::rejects(sheet, &self.rejects);
         sheet
             .gap()
@@ -64,8 +66,22 @@ fn ingest_progress(ingest: &IngestDetail) -> (i64, i64) {
     (read, ingest.expected.unwrap_or(read))
 }
 
+/// `1,000 read: 980 taken, 12 left out, 8 rejected`.
+fn account(RowAccount { read, taken, left_out, rejected, mended, undelivered }: RowAccount) -> String {
+    let parts = [
+        (taken, "taken"),
+        (left_out, "left out"),
+        (rejected, "rejected"),
+        (mended, "mended"),
+        (undelivered, "not delivered"),
+    ];
+    let parts =
+        parts.iter().filter(|(count, _)| *count > 0).map(|(count, fate)| format!("{} {fate}", thousands(*count)));
+    format!("{} read: {}", thousands(read), Vec::from_iter(parts).join(", "))
+}
+
 fn fates(fates: &Fates) -> String {
-    let &Fates { waiting, completed, skipped, failed, set_aside, dismissed, of_the_first } = fates;
+    let &Fates { waiting, completed, skipped, failed, set_aside, dismissed, pruned, of_the_first } = fates;
     let counts = [
         (failed, "failed"),
         (waiting, "waiting"),
@@ -73,6 +89,7 @@ fn fates(fates: &Fates) -> String {
         (skipped, "skipped"),
         (set_aside, "set aside"),
         (dismissed, "dismissed"),
+        (pruned, "finished and pruned"),
     ];
     let counts =
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, fate)| format!("{} {fate}", thousands(*count)));

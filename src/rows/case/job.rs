@@ -43,6 +43,7 @@ impl CaseLook for JobDetail {
         sheet
             .remark(Tone::Bad, case.error.as_ref())
             .remark(Tone::Warning, self.note.as_ref())
+            .remark(Tone::Busy, tuned(self.tuning.as_ref(), clock))
             .gap()
             .maybe("Ends about", self.forecast.map(|at| clock.full(at)))
             .field("Records", format_args!("{} Queued at once", thousands(parameters.records.into())))

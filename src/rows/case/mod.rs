@@ -8,7 +8,7 @@ mod users;
 
 use strum::IntoEnumIterator;
 
-pub use self::job::tracker_card;
+pub use self::{job::tracker_card, read::LatestReads};
 use super::{record::records_of, *};
 use crate::{
     engine::cases,
@@ -20,7 +20,11 @@ const COMMON_FIELDS: usize = 9;
 
 impl Query for CaseFilter {
     fn info(&self) -> QueryInfo {
-        let shape = if self.kind.is_some() || self.name.is_some() { ListStyle::OneKind } else { ListStyle::Full };
+        let shape = match (&self.name, self.kind) {
+            (Some(_), None | Some(CaseKind::User)) => ListStyle::OneType,
+            (_, Some(_)) => ListStyle::OneKind,
+            (None, None) => ListStyle::Full,
+        };
         QueryInfo { length: ListLength::Paged, order: Direction::Descending, shape, ..QueryInfo::new("cases") }
     }
 
@@ -39,7 +43,7 @@ impl Query for CaseFilter {
         Some(Self { search: Some(text.into()), ..self.clone() }.into())
     }
 
-    fn scopes(&self, _: ScreenClock, _: &str) -> Vec<(String, Listing)> {
+    fn scopes(&self, _: ScreenClock, _: &Session) -> Vec<(String, Listing)> {
         let part = |name: &dyn ToString, filter: Self| (name.to_string(), filter.into());
         let kinds = CaseKind::iter().filter(|_| self.kind.is_none());
         let statuses = CaseStatus::iter().filter(|status| !(self.open && status.is_resolved()));
@@ -69,7 +73,11 @@ impl RowKind for Case {
 
     fn cells(&self, shape: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         if shape != ListStyle::Full {
-            return look(self).columns(self, clock);
+            let mut cells = look(self).columns(self, clock);
+            let own = self.users().map(|detail| users::own_columns(detail, shape)).unwrap_or_default();
+            let place = cells.len().min(users::OWN_COLUMNS_AT);
+            cells.splice(place..place, own);
+            return cells;
         }
         vec![
             id(self),
@@ -88,7 +96,8 @@ impl RowKind for Case {
             sheet
                 .field_line("Status", Some(status(self.status)))
                 .field("Opened", format_args!("{} by {}", clock.exact(self.created_at), self.created_by))
-                .maybe("Resolved", self.resolved_at.map(|at| clock.exact(at)));
+                .maybe("Resolved", self.resolved_at.map(|at| clock.exact(at)))
+                .maybe("Took", self.resolved_at.map(|at| fine_span(at.since(self.created_at))));
         };
         // On the screen the list has the status, and a small pane shows only the first lines.
         if sheet.is_printed {
@@ -105,6 +114,29 @@ impl RowKind for Case {
             true => records_of(self, RecordFilter { case: Some(self.id), ..RecordFilter::default() }),
             false => ("open", RowLink::Page(self.more()?)),
         })
+    }
+
+    fn further_links(&self) -> Vec<(String, RowLink)> {
+        let (rejected, has_records) = match &self.detail {
+            CaseDetail::Ingest(file) => (file.stages.iter().any(|run| run.rejected > 0), file.records.is_some()),
+            CaseDetail::Flow(run) => (run.rejected > 0, run.destinations.iter().any(|to| to.is_a_queue())),
+            CaseDetail::User(_) => (false, true),
+            CaseDetail::Visa(_) | CaseDetail::Job(_) => (false, false),
+        };
+        let (_, records) = records_of(self, RecordFilter { case: Some(self.queuer()), ..RecordFilter::default() });
+        let links = [
+            has_records.then_some(("Its records", records)),
+            rejected.then(|| ("Its rejected rows", rejected_rows(self.id))),
+        ];
+        links.into_iter().flatten().map(|(name, link)| (name.into(), link)).collect()
+    }
+
+    fn part(&self) -> Option<PartName> {
+        Some(Case::part(self))
+    }
+
+    fn is_quiet(&self, clock: ScreenClock) -> bool {
+        self.status == CaseStatus::Completed && (look(self).size() == 0 || clock.now.since(self.updated_at) > HOUR)
     }
 
     fn parts(&self) -> Vec<Item> {
@@ -154,7 +186,7 @@ fn state(case: &Case) -> GridCell {
 }
 
 fn error(case: &Case) -> GridCell {
-    column("Error").maybe(case.error.as_ref()).clips_to(20).spare(9)
+    column("Error").error(case.error.as_ref()).clips_to(20).spare(9)
 }
 
 fn gauge((done, total): (i64, i64), status: CaseStatus) -> GridCell {

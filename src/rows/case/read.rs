@@ -1,8 +1,35 @@
 //! A BatchQ case.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
+
+/// How many of the newest reads the first screen chooses from.
+const LATEST: usize = 60;
+
+/// The newest reads, worst first: those that have failed last, those under way, and those that brought something.
+#[derive(Debug, PartialEq)]
+pub struct LatestReads;
+
+impl Query for LatestReads {
+    fn info(&self) -> QueryInfo {
+        QueryInfo { shape: ListStyle::OneKind, ..QueryInfo::new("cases") }
+    }
+
+    fn fetch<'a>(&'a self, service: &'a Service, _: Paging<RowId>) -> Fetching<'a> {
+        Box::pin(async move {
+            let reads = CaseFilter { kind: Some(CaseKind::Visa), ..CaseFilter::default() };
+            let mut cases = service.cases(&reads, Paging::first(LATEST, Direction::Descending)).await?;
+            let mut ended = BTreeSet::new();
+            cases.sort_by_cached_key(|case| {
+                let is_last = case.status.is_resolved() && ended.insert(case.name.clone());
+                let is_empty = case.status == CaseStatus::Completed && look(case).size() == 0;
+                (!(is_last && case.status == CaseStatus::Failed), case.status.is_resolved(), is_empty)
+            });
+            items(cases, Item::Case)
+        })
+    }
+}
 
 impl CaseLook for VisaDetail {
     fn size(&self) -> i64 {

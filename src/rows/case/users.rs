@@ -2,6 +2,24 @@
 
 use super::*;
 
+/// After its key.
+pub const OWN_COLUMNS_AT: usize = 3;
+
+/// What its type's `columns` give. Where a list has several types, they share one column.
+pub fn own_columns(detail: &UserDetail, shape: ListStyle) -> Vec<GridCell> {
+    if shape != ListStyle::OneType {
+        return vec![column("Details").maybe(detail.columns_in_words()).clips_to(16).spare(1)];
+    }
+    let cell = |(name, text): (&str, String)| match exact_amount(&text) {
+        Some(number) => column(name.to_owned())
+            .text(text)
+            .by(number.checked_mul(1000.into()).and_then(|n| i64::try_from(n).ok()))
+            .right(),
+        None => column(name.to_owned()).text(text).clips_to(12),
+    };
+    detail.column_texts().map(cell).collect()
+}
+
 impl CaseLook for UserDetail {
     fn size(&self) -> i64 {
         1
@@ -32,6 +50,7 @@ impl CaseLook for UserDetail {
             .list("Actions", &self.actions)
             .maybe("Goal", self.goal.map(|at| clock.full(at)))
             .maybe("Deadline", self.deadline.map(|at| clock.full(at)));
+        sheet.maybe("Details", self.columns_in_words());
         // On the screen, the list beside the details has this.
         if sheet.is_printed {
             sheet.maybe("At step since", self.step.as_ref().map(|_| clock.full(self.since)));

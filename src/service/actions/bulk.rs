@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    choice::{Chosen, PAGE, describe, edited, unchanged},
+    choice::{Chosen, PAGE, describe, edited, named, unchanged},
     command::ActionCommand,
     context::ActionContext,
     version,
@@ -22,12 +22,9 @@ use crate::{
     },
     jobs,
     model::*,
-    service::{Service, queries::records::shown_key},
+    service::{Service, shown_key},
     visa,
 };
-
-/// How many of the records that were chosen one by one a plan names.
-const NAMED: usize = 20;
 
 #[derive(clap::Args)]
 struct RecordsArgs {
@@ -112,10 +109,7 @@ pub async fn plan(service: &Service, mut plan: Plan, action: BulkAction, choice:
     };
     plan.title = format!("{verb} {}{}", counted(plan.records.len() as i64, "record"), describe(&choice));
     plan.details.push(detail.into());
-    if !is_by_filter && plan.records.len() > 1 {
-        let ids = Vec::from_iter(plan.records.iter().take(NAMED).map(|seen| seen.0.to_string())).join(", ");
-        plan.details.push(format!("Records {ids}{}", if plan.records.len() > NAMED { ", …" } else { "." }));
-    }
+    plan.details.extend(named(service, &plan.records).await?);
     if plan.records.len() < matched {
         plan.details.push(format!("A trial: the oldest of the {} that match.", thousands(matched as i64)));
     }

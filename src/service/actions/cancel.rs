@@ -51,7 +51,9 @@ pub async fn plan(service: &Service, mut plan: Plan, ids: Vec<RecordId>) -> Resu
     plan.warnings.extend(tickets.iter().any(|ticket| ticket.kind == RecordKind::Task).then(|| IF_TASK.into()));
     plan.warnings.extend(service.case_types.describe_giving_up(&mut tx, &ids).await?);
     plan.details.push("Nothing is deleted, and a cancelled record can still be retried.".into());
+    drop(tx);
     plan.records = tickets.iter().map(Ticket::seen).collect();
+    plan.details.extend(super::choice::named(service, &plan.records).await?);
     Ok(Plan { title: format!("Cancel {}", counted(tickets.len() as i64, "record")), ..plan })
 }
 

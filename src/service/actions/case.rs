@@ -63,6 +63,12 @@ pub fn commands() -> Vec<ActionCommand> {
 }
 
 pub async fn plan(service: &Service, mut plan: Plan, named: CaseId, action: CaseAction) -> Result<Plan> {
+    if action == CaseAction::Retry
+        && plan.intent == Intent::Case(named, action)
+        && let Some(failed) = failed_records(service, named).await?
+    {
+        return super::plan(service, Intent::requeue(failed)).await;
+    }
     // Stopping and cancelling are right wherever the case has got to meanwhile.
     if !matches!(action, CaseAction::Stop | CaseAction::Cancel) {
         version::pin(service, &mut plan, vec![Dependency::Case(named)]).await?;
@@ -90,6 +96,13 @@ pub async fn plan(service: &Service, mut plan: Plan, named: CaseId, action: Case
         plan.warnings.extend(service.case_types.describe_giving_up(&mut tx, &unfinished).await?);
     }
     drop(tx);
+    if case.kind == CaseKind::User
+        && let Some(detail) = service.case(case).await?.users()
+    {
+        let facts = detail.key.as_ref().map(|key| format!("key {key}")).into_iter().chain(detail.columns_in_words());
+        plan.details
+            .extend(facts.reduce(|key, columns| format!("{key}, {columns}")).map(|facts| format!("It has {facts}.")));
+    }
     if action == CaseAction::Retry {
         let others = request.others.into_iter().map(Dependency::Case).collect();
         version::pin(service, &mut plan, others).await?;
@@ -146,4 +159,16 @@ async fn failed_under(tx: &mut Tx, case: CaseId) -> Result<Vec<Seen>> {
         tickets.extend(tx.all::<Ticket>(Ticket::by_ids(ids)).await?);
     }
     Ok(tickets.iter().map(Ticket::seen).collect())
+}
+
+/// To retry a file or a flow's run that has completed is to retry the records that it queued and that have failed.
+async fn failed_records(service: &Service, id: CaseId) -> Result<Option<RecordFilter>> {
+    if !matches!(id.kind, CaseKind::Ingest | CaseKind::Flow) {
+        return Ok(None);
+    }
+    let case = service.case(id).await?;
+    let failed = RecordFilter { case: Some(case.queuer()), failed: true, ..RecordFilter::default() };
+    let first = Paging::first(1, Direction::Ascending);
+    let has_any = case.status == CaseStatus::Completed && !service.records(&failed, first).await?.is_empty();
+    Ok(has_any.then_some(failed))
 }

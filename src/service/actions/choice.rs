@@ -13,6 +13,7 @@ use crate::{
         },
     },
     model::*,
+    service::{Service, shown_key},
     store::{Db, Tx},
 };
 
@@ -155,4 +156,22 @@ pub fn edited(records: &[Seen]) -> Option<String> {
     let Seen(first, ..) = edited.first()?;
     let others = and_others(edited.len());
     Some(format!("The payload of record {first} has been edited{others}; `batchq record show {first}` has both."))
+}
+
+/// The first few by their ids, keys and queues.
+pub async fn named(service: &Service, records: &[Seen]) -> Result<Option<String>> {
+    const NAMED: usize = 20;
+    let first = Ticket::by_ids(records.iter().take(NAMED).map(|seen| seen.0));
+    let mut tickets: Vec<Ticket> = service.db.read().await?.all(first).await?;
+    tickets.sort_by_key(|ticket| ticket.id);
+    let name = |ticket: &Ticket| match shown_key(ticket) {
+        Some(key) => format!("{} (key {key})", ticket.id),
+        None => ticket.id.to_string(),
+    };
+    let names = Vec::from_iter(tickets.iter().map(name)).join(", ");
+    Ok(match &tickets[..] {
+        [] => None,
+        [only] => Some(format!("Record {names} of {}.", only.queue)),
+        _ => Some(format!("Records {names}{}", if records.len() > NAMED { ", …" } else { "." })),
+    })
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::EngineTx,
-    model::{Dependency, DisputeKey, Done, FileFormat, Move, Plan},
+    model::{Dependency, DisputeKey, Done, FileFormat, Move, Plan, counted},
     service::Service,
     store::acting,
     visa,
@@ -61,6 +61,31 @@ pub async fn undo(context: ActionContext<'_>, key: DisputeKey) -> Result<Done> {
     let (act, ..) = visa::undoing(&mut tx, key).await?;
     let line = act.record(&mut tx, &context.service.config, context.by, context.reason).await?;
     context.commit(tx, "dispute undo", &name(key), &format!("Undone: {} is back at {}", name(key), line.to)).await
+}
+
+/// It imports the file, and rolls that back.
+pub async fn plan_import(service: &Service, mut plan: Plan, file: String) -> Result<Plan> {
+    anyhow::ensure!(!file.is_empty(), "give the file's path");
+    let path = std::path::absolute(&file)?;
+    version::pin(service, &mut plan, vec![Dependency::File(path.clone())]).await?;
+    let mut tx = service.db.write().await?;
+    let format = FileFormat::default();
+    let imported = acting(visa::import(&mut tx, &service.config, &service.tables, &path, &format, &|_| ())).await?;
+    tx.roll_back().await?;
+    let [added, updated] = [imported.added, imported.updated].map(|count| counted(count, "dispute"));
+    plan.details.push(format!("It adds {added}, and updates the details of {updated}. It moves none."));
+    let passed_over = Vec::from_iter(imported.passed_over).join(", ");
+    plan.warnings.extend((!passed_over.is_empty()).then(|| format!("These columns are passed over: {passed_over}.")));
+    Ok(Plan { title: format!("Import disputes from {}", path.display()), ..plan })
+}
+
+pub async fn import(context: ActionContext<'_>, file: String) -> Result<Done> {
+    let service = context.service;
+    let mut tx = context.begin().await?;
+    let format = FileFormat::default();
+    let imported =
+        visa::import(&mut tx, &service.config, &service.tables, file.as_ref(), &format, context.progress).await?;
+    context.commit(tx, "dispute import", &file, &imported.to_string()).await
 }
 
 impl Service {

@@ -10,7 +10,9 @@ use crate::{
     service::Service,
 };
 
-/// How many of the plans, and of the refusals, are spelt out.
+/// How many of the plans are spelt out. It is more than the console can mark.
+const LISTED: usize = 1000;
+/// How many of the refusals are.
 const SPELT_OUT: usize = 20;
 
 pub async fn plan(service: &Service, mut plan: Plan, intents: Vec<Intent>) -> Result<Plan> {
@@ -18,8 +20,8 @@ pub async fn plan(service: &Service, mut plan: Plan, intents: Vec<Intent>) -> Re
     for intent in intents {
         parts.push(super::plan(service, intent).await?);
     }
-    plan.details.extend(parts.iter().take(SPELT_OUT).map(|part| part.title.clone()));
-    plan.details.extend((parts.len() > SPELT_OUT).then(|| format!("… and {} more", parts.len() - SPELT_OUT)));
+    plan.details.extend(parts.iter().take(LISTED).map(|part| part.title.clone()));
+    plan.details.extend((parts.len() > LISTED).then(|| format!("… and {} more", parts.len() - LISTED)));
     plan.warnings.extend(BTreeSet::from_iter(parts.iter().flat_map(|part| part.warnings.clone())));
     plan.is_final = parts.iter().any(|part| part.is_final);
     Ok(Plan { title: format!("Take {}", counted(parts.len() as i64, "action")), parts, ..plan })

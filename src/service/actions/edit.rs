@@ -35,7 +35,9 @@ pub async fn plan(service: &Service, mut plan: Plan, id: RecordId, payload: Stri
     for case_type in &service.case_types.0 {
         plan.warnings.extend(case_type.describe_edit(&mut tx, &edit).await?);
     }
+    plan.details.extend(super::choice::named(service, &[edit.ticket.seen()]).await?);
     plan.details.push(format!("It changes {}.", changes(&edit.old, &edit.new)));
+    plan.details.extend(old_and_new(&edit.old, &edit.new));
     plan.details.push("The original is kept, and the record still needs a retry.".into());
     Ok(Plan { title: format!("Edit the payload of record {id}"), records: vec![edit.ticket.seen()], ..plan })
 }
@@ -72,6 +74,23 @@ async fn work_out(service: &Service, tx: &mut Tx, id: RecordId, payload: &str) -
     }
     let case = records::by_ids(tx, &[id]).await?.pop().and_then(|record| record.case);
     Ok(RecordEdit { ticket, case, old, new })
+}
+
+/// `amount: 5 -> 6` for each field that differs, masked.
+pub(super) fn old_and_new(old: &Value, new: &Value) -> Vec<String> {
+    const MAX_LISTED: usize = 30;
+    let [shown_old, shown_new] = [old, new].map(|value| {
+        let mut value = value.clone();
+        mask_json(&mut value);
+        value
+    });
+    let names =
+        BTreeSet::from_iter([old, new].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys()));
+    let line = |name: &String| {
+        let [old, new] = [&shown_old, &shown_new].map(|all| all.get(name).map_or("nothing".into(), Value::to_string));
+        storable(&format!("{name}: {old:.80} -> {new:.80}"))
+    };
+    names.into_iter().filter(|name| old.get(name) != new.get(name)).take(MAX_LISTED).map(line).collect()
 }
 
 /// Only names, since the audit log outlives the payloads.

@@ -135,5 +135,7 @@ async fn delete(
 
 async fn redact(tx: &mut EngineTx, value: &SearchValue, gone: Vec<Subject>) -> Result<usize> {
     let audited = audit::erase(tx, value, &gone).await?;
+    // A log is no history, and grows between a plan and its approval, so its lines are not counted.
+    crate::engine::cluster::log::redact(tx, value).await?;
     Ok(audited + erase::redact_orders(tx, value).await? + approvals::redact(tx, value, None).await?)
 }

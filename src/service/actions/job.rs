@@ -109,6 +109,17 @@ pub async fn change(context: ActionContext<'_>, case: CaseId, job: Option<String
     context.commit_case(tx, "case change", case, &message).await
 }
 
+pub async fn count(service: &Service, intent: Intent) -> Result<i64> {
+    let groups = &service.groups;
+    match intent {
+        Intent::CreateJob { job, form, .. } => {
+            jobs::count(groups, jobs::prepare(groups, &job, &form, service.db.now()).await?).await
+        }
+        Intent::Case(case, _) => jobs::count_of_case(groups, case).await,
+        _ => anyhow::bail!("only a job selects records"),
+    }
+}
+
 fn dependencies<'a>(jobs: impl IntoIterator<Item = &'a String>, form: &JobForm) -> Vec<Dependency> {
     let definitions = jobs.into_iter().map(|job| Dependency::Definition(format!("jobs.{job}")));
     definitions.chain(form.source.clone().map(Dependency::File)).collect()

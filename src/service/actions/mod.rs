@@ -26,6 +26,7 @@ mod rotate_key;
 mod run_schedule;
 mod switch;
 mod switch_all;
+mod tune;
 mod user_case;
 mod version;
 mod work;
@@ -63,6 +64,7 @@ pub fn commands() -> Vec<ActionCommand> {
         rotate_key::commands(),
         run_schedule::commands(),
         switch::commands(),
+        tune::commands(),
     ];
     lists.into_iter().flatten().collect()
 }
@@ -98,6 +100,10 @@ fn plan(service: &Service, intent: Intent) -> BoxFuture<'_, Result<Plan>> {
         Intent::Snooze(ids, time) => alert::plan(service, plan, ids, Some(time)).boxed(),
         Intent::Take(subjects) | Intent::GiveBack(subjects) => work::plan_owner(service, plan, subjects).boxed(),
         Intent::Note(subjects) => work::plan_note(plan, subjects).boxed(),
+        Intent::ShiftNote => work::plan_shift_note(plan).boxed(),
+        Intent::Tune(of, form) => tune::plan(service, plan, of, form).boxed(),
+        Intent::ImportDisputes(file) => dispute::plan_import(service, plan, file).boxed(),
+        Intent::MendRow(case, line, row) => rejects::plan_mend(service, plan, case, line, row).boxed(),
         Intent::Approve(id) => approval::plan_approve(service, plan, id).boxed(),
         Intent::Reject(id) => approval::plan_reject(service, plan, id).boxed(),
         Intent::Each(intents) => each::plan(service, plan, intents).boxed(),
@@ -141,6 +147,10 @@ fn perform(context: ActionContext<'_>) -> BoxFuture<'_, Result<Done>> {
         Intent::Snooze(ids, time) => alert::perform(context, ids, Some(time)).boxed(),
         Intent::Take(subjects) | Intent::GiveBack(subjects) => work::set_owner(context, subjects).boxed(),
         Intent::Note(subjects) => work::note(context, subjects).boxed(),
+        Intent::ShiftNote => work::shift_note(context).boxed(),
+        Intent::Tune(of, form) => tune::perform(context, of, form).boxed(),
+        Intent::ImportDisputes(file) => dispute::import(context, file).boxed(),
+        Intent::MendRow(case, line, row) => rejects::mend(context, case, line, row).boxed(),
         Intent::Approve(id) => approval::approve(context, id).boxed(),
         Intent::Reject(id) => approval::reject(context, id).boxed(),
         Intent::Each(_) => each::perform(context).boxed(),
@@ -173,6 +183,12 @@ impl Service {
 
     pub async fn dry_run(&self, intent: Intent) -> Result<DryRun> {
         acting(dry_run(self, intent)?).await
+    }
+
+    /// How many records a job would take if it began now. It runs the job's select, so it is no part of a plan.
+    pub async fn count_selected(&self, intent: Intent) -> Result<i64> {
+        self.permit()?;
+        acting(job::count(self, intent)).await
     }
 
     pub async fn perform(&self, mut plan: Plan, reason: Option<&str>, progress: OnProgress<'_>) -> Result<Done> {

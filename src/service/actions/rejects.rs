@@ -1,13 +1,15 @@
-//! Exporting an ingestion's rejected rows. They are written whole, card numbers too, so it is audited.
+//! Exporting an ingestion's rejected rows, and mending one. An export has them whole, card numbers too, so it is audited.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{command::ActionCommand, context::ActionContext};
+use super::{command::ActionCommand, context::ActionContext, edit::old_and_new};
 use crate::{
-    ingest,
-    model::{CaseId, Done, Intent, Plan},
+    engine::records,
+    ingest::{self, mend},
+    model::{CaseId, Done, Intent, Plan, Time, mask_cards},
+    service::Service,
 };
 
 #[derive(clap::Args)]
@@ -18,10 +20,22 @@ struct RejectsArgs {
     to: PathBuf,
 }
 
+#[derive(clap::Args)]
+struct MendArgs {
+    id: CaseId,
+    /// The row's line, as `case rejected` lists it
+    line: i64,
+    #[arg(value_name = "JSON")]
+    row: String,
+}
+
 pub fn commands() -> Vec<ActionCommand> {
     let about = "Write an ingestion's rejected rows, whole, as files to mend and send again";
     let command = ActionCommand::new("case", "rejects", |RejectsArgs { id, to }| Intent::ExportRejects(id, to));
-    vec![command.help(about, &["IN-7 --to mended"])]
+    let mend = ActionCommand::new("case", "mend", |MendArgs { id, line, row }| Intent::MendRow(id, line, row))
+        .help("Queue a row that a file listener has rejected, as you have mended it", &[r#"IN-7 212 '{"id":"42"}'"#])
+        .dry_run("Say what would be queued, and change nothing");
+    vec![command.help(about, &["IN-7 --to mended"]), mend]
 }
 
 pub async fn plan(plan: Plan, case: CaseId, folder: PathBuf) -> Result<Plan> {
@@ -35,4 +49,27 @@ pub async fn perform(context: ActionContext<'_>, case: CaseId, folder: PathBuf) 
     let said = ingest::export_rejects(&service.db, &service.config, &service.flows, case, &folder).await?;
     context.commit(context.begin().await?, "case rejects", &case.to_string(), &said.join(" ")).await?;
     Ok(Done::saying(said.join("\n")))
+}
+
+pub async fn plan_mend(service: &Service, mut plan: Plan, case: CaseId, line: i64, typed: String) -> Result<Plan> {
+    let mut tx = service.db.read().await?;
+    let row = mend::work_out(&mut tx, &service.config, case, line, &typed).await?;
+    let queue = &row.to.queue;
+    plan.details = old_and_new(&row.old, &row.new);
+    if let Some(key) = &row.record.key {
+        plan.details.push(format!("Its key is {}.", mask_cards(key)));
+        if let Some((_, last)) = records::since(&mut tx, queue, &[key], Time(0)).await?.pop() {
+            plan.warnings.push(format!("Its key has had record {last}, which this will follow."));
+        }
+    }
+    plan.details.push("Do not send this row again in a file. An export of the rejected rows now leaves it out.".into());
+    Ok(Plan { title: format!("Queue line {line} of {case} on {queue}"), ..plan })
+}
+
+pub async fn mend(context: ActionContext<'_>, case: CaseId, line: i64, typed: String) -> Result<Done> {
+    let mut tx = context.begin().await?;
+    let row = mend::work_out(&mut tx, &context.service.config, case, line, &typed).await?;
+    let record = row.queue(&mut tx, case, line, context.by).await?;
+    let message = format!("Queued line {line} of {case} as record {record}");
+    Ok(Done { changed: Some(1), ..context.commit(tx, "case mend", &case.to_string(), &message).await? })
 }

@@ -54,7 +54,9 @@ pub async fn plan_act(service: &Service, mut plan: Plan, act: AssignmentAction) 
         }
     }
     plan.details.push(format!("It has been at {step} since {}.", detail.since.exact(service.config.timezone)));
-    Ok(Plan { title: format!("Take {action} on {id} ({})", case.name), ..plan })
+    let key = detail.key.as_ref().map(|key| format!("key {key}"));
+    let facts: String = key.into_iter().chain(detail.columns_in_words()).map(|fact| format!(", {fact}")).collect();
+    Ok(Plan { title: format!("Take {action} on {id} ({}{facts})", case.name), ..plan })
 }
 
 pub async fn act(

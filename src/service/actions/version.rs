@@ -11,6 +11,7 @@ use crate::{
         EngineTx,
         cases::{AnyCase, places},
         cluster::stops::Stops,
+        cluster::tunings::Tunings,
         counters::tallies,
         records,
     },
@@ -107,6 +108,7 @@ pub async fn require(service: &Service, tx: &mut Tx, basis: &Basis) -> Result<()
             Dependency::Dispute(key) => format!("{} dispute {} has moved on", key.role, key.visa_case_number),
             Dependency::Definition(name) => format!("[{name}] has been edited"),
             Dependency::File(path) => format!("{} has been edited", path.display()),
+            Dependency::Tuning(of) => format!("the tuning of {of} has changed"),
             Dependency::Owner(subject) => {
                 match service.work_on(tx, &[*subject]).await?.pop().and_then(|item| item.owner) {
                     Some(owner) => format!("{owner} has taken {} {}", subject.kind(), subject.id()),
@@ -125,6 +127,7 @@ async fn lock(tx: &mut EngineTx, dependency: &Dependency) -> Result<()> {
         Dependency::Case(id) if id.kind == CaseKind::Job => drop(AnyCase::lock(tx, *id).await?),
         Dependency::TrackerRows(id, _) => tx.lock_lane(&QueueName::jobs(), id.number, Lock::Exclusive).await?,
         Dependency::Dispute(_) => visa::PlannedMove::lock(tx).await?,
+        Dependency::Tuning(_) => tx.lock("tunings", Lock::Exclusive).await?,
         Dependency::Owner(_) => tx.lock("work", Lock::Exclusive).await?,
         // The other cases have only a status, which their types check again under locks of their own.
         Dependency::Case(_) | Dependency::Definition(_) | Dependency::File(_) => {}
@@ -148,6 +151,7 @@ async fn current(service: &Service, tx: &mut Tx, dependency: &Dependency) -> Res
             let file = std::fs::metadata(path).ok();
             Fingerprint::of(&file.map(|file| (file.ino(), file.size(), file.mtime(), file.mtime_nsec())))
         }
+        Dependency::Tuning(of) => Fingerprint::of(&Tunings::read(tx).await?.0.iter().find(|tuning| tuning.of == *of)),
         Dependency::Owner(subject) => {
             Fingerprint::of(&service.work_on(tx, &[*subject]).await?.pop().map(|item| item.owner))
         }

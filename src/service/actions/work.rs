@@ -57,6 +57,17 @@ pub async fn note(context: ActionContext<'_>, subjects: Vec<Subject>) -> Result<
     Ok(Done::saying(format!("Added a note to {}", named(&subjects))))
 }
 
+pub async fn plan_shift_note(plan: Plan) -> Result<Plan> {
+    let details = vec!["It stands in the handover for a day, and cannot be changed afterwards.".into()];
+    Ok(Plan { title: "Add a note for the next shift".into(), details, ..plan })
+}
+
+pub async fn shift_note(context: ActionContext<'_>) -> Result<Done> {
+    let text = context.reason.context("the note is empty")?;
+    ActionContext { reason: None, ..context }.commit(context.begin().await?, audit::NOTE, audit::SHIFT, text).await?;
+    Ok(Done::saying("Added a note for the next shift"))
+}
+
 fn named(subjects: &[Subject]) -> String {
     match subjects {
         [Subject::Approval(id)] => format!("approval {id}"),

@@ -1,12 +1,16 @@
 //! Records that have failed for good.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::scene::Scene;
 use crate::{
     engine::{
         Ticket,
-        records::{bulk, failures, overtaking, search},
+        cases::AnyCase,
+        counters::tallies::Tally,
+        records::{bulk, failures, overtaking},
     },
     model::*,
     service::queries::records::waiting_counted,
@@ -17,7 +21,38 @@ use crate::{
 const SAMPLE: usize = 20;
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
-    let groups = failures::from_tallies(&mut scene.tx, &scene.tallies).await?;
+    let mut tallies = scene.tallies.clone();
+    let mut items = Vec::new();
+    let failed = |tally: &Tally| {
+        (tally.state == State::Failed && tally.present > 0).then(|| tally.kind.lane_owner(tally.lane)).flatten()
+    };
+    for job in BTreeSet::from_iter(scene.tallies.iter().filter_map(failed)) {
+        let Some(case) = AnyCase::peek(&mut scene.tx, job).await?.filter(|case| case.status.is_resolved()) else {
+            continue;
+        };
+        let count = tallies.extract_if(.., |tally| failed(tally) == Some(job)).map(|tally| tally.present).sum();
+        items.push(left_by(&case, count));
+    }
+    items.extend(to_mend(scene, &tallies).await?);
+    Ok(items)
+}
+
+/// An operator has ended the job knowing of them, and no retry takes them, so they are no emergency.
+fn left_by(job: &AnyCase, count: i64) -> Attention {
+    let id = job.id;
+    let message =
+        format!("{id} ({}) has ended with {}, which cannot be retried", job.name, counted(count, "failed record"));
+    let remedy = format!(
+        "do them in a new job if they are still wanted, then: batchq record dismiss --case {id} --failed --reason REASON"
+    );
+    let filter = RecordFilter { case: Some(id), failed: true, ..RecordFilter::default() };
+    let item = Rule::JobLeftFailures.warning(id, message, remedy, Target::Case(id)).of_size(count);
+    item.in_console("do them in a new job if they are still wanted, then D dismisses them")
+        .offering(Intent::Dismiss(RecordChoice::Filters(vec![filter])))
+}
+
+async fn to_mend(scene: &mut Scene<'_>, tallies: &[Tally]) -> Result<Vec<Attention>> {
+    let groups = failures::from_tallies(&mut scene.tx, tallies).await?;
     let size = groups.iter().map(|group| group.count).sum();
     let count = counted(size, "failed record");
     let (causes, only) = match groups.as_slice() {
@@ -40,15 +75,15 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         (
             "see what was missed with batchq failures, then: batchq record dismiss --cause case-ended --reason REASON"
                 .into(),
-            "see what was missed, then dismiss them",
+            "see what was missed, then D dismisses them",
             Intent::Dismiss(RecordChoice::Filters(vec![filter])),
         )
-    } else if let Some((arguments, choice)) = given_up(&mut scene.tx).await? {
+    } else if let Some((arguments, choice)) = given_up(&mut scene.tx, tallies).await? {
         (
             format!(
                 "their case has gone on without them, so see what was left undone, then: batchq record dismiss {arguments} --reason REASON"
             ),
-            "their case has gone on without them; see what was left undone, then dismiss them",
+            "their case has gone on without them; see what was left undone, then D dismisses them",
             Intent::Dismiss(choice),
         )
     } else {
@@ -63,20 +98,19 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
 }
 
 /// Where no retry would take the oldest failed records: those to dismiss, as a command's arguments and as a choice.
-async fn given_up(tx: &mut Tx) -> Result<Option<(String, RecordChoice)>> {
-    let failed = RecordFilter { failed: true, ..RecordFilter::default() };
-    let ids = search::ids(tx, &failed, Paging::first(SAMPLE, Direction::Ascending)).await?;
-    let tickets: Vec<Ticket> = tx.all(Ticket::by_ids(ids.iter().copied())).await?;
-    if tickets.is_empty() || bulk::barred(tx, &tickets, true).await?.len() < tickets.len() {
-        return Ok(None);
-    }
-    Ok(Some(match tickets.iter().find(|ticket| ticket.kind == RecordKind::Tracker) {
-        Some(row) => {
-            let job = CaseId::of_tracker(row.lane);
-            (format!("--case {job} --failed"), RecordChoice::Filters(vec![RecordFilter { case: Some(job), ..failed }]))
+async fn given_up(tx: &mut Tx, tallies: &[Tally]) -> Result<Option<(String, RecordChoice)>> {
+    let mut tickets = Vec::new();
+    let failed = tallies.iter().filter(|tally| tally.state == State::Failed && tally.present > 0);
+    for (queue, lane) in BTreeSet::from_iter(failed.map(|tally| (&tally.queue, tally.lane))) {
+        let oldest = Ticket::oldest(tx, queue, lane, State::Failed, SAMPLE).await?;
+        if bulk::barred(tx, &oldest, true).await?.len() < oldest.len() {
+            return Ok(None);
         }
-        None => (Vec::from_iter(ids.iter().map(RecordId::to_string)).join(" "), RecordChoice::Ids(ids)),
-    }))
+        tickets.extend(oldest);
+    }
+    let ids = Vec::from_iter(tickets.iter().take(SAMPLE).map(|ticket| ticket.id));
+    let arguments = Vec::from_iter(ids.iter().map(RecordId::to_string)).join(" ");
+    Ok((!ids.is_empty()).then_some((arguments, RecordChoice::Ids(ids))))
 }
 
 /// Completes "3 failed records".

@@ -9,6 +9,7 @@ mod database;
 mod disputes;
 mod expiry;
 mod failed_records;
+mod lateness;
 mod listeners;
 mod missed_slot;
 mod nodes;
@@ -44,7 +45,9 @@ impl Service {
                 database::locked(scene).await?,
                 database::outage(scene).await?,
                 nodes::unserved_backlog(scene).await?,
+                lateness::finish(scene).await?,
                 backlog_age::look(scene).await?,
+                lateness::slow_queues(scene).await?,
                 nodes::trouble(scene),
                 nodes::dead(scene).await?,
                 nodes::none(scene).await?,

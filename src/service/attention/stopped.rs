@@ -88,7 +88,9 @@ pub async fn paused_queues(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
             let message =
                 format!("{name} is paused until {until}, as the service that it calls has asked, with {waiting}");
             let remedy = format!("it resumes by itself; to try sooner: batchq queue reactivate {name}");
-            items.push(Rule::QueuePaused.warning(name, message, remedy, target));
+            let item = Rule::QueuePaused.warning(name, message, remedy, target);
+            let sooner = Intent::Reactivate(Switch::Queue(name.clone()));
+            items.push(item.in_console("it resumes by itself; A tries sooner").offering(sooner));
         }
     }
     Ok(items)

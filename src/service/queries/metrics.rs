@@ -1,12 +1,12 @@
 //! The figures for Prometheus, in its text format. They describe the whole database, so every node gives the same.
 
-use std::fmt::Display;
+use std::{fmt::Display, time::Duration};
 
 use anyhow::{Result, ensure};
 
 use crate::{
-    engine::{cluster::nodes, records::failures},
-    model::{Activity, Listener, Queue, ScheduleName, Severity, Switch},
+    engine::{cluster::nodes, counters::times::Times, records::failures},
+    model::{Activity, Listener, Measure, Queue, ScheduleName, Severity, Switch},
     service::Service,
     visa::{self, VisaEndpoint},
 };
@@ -19,10 +19,36 @@ impl MetricsText {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         self.0 += &format!("# HELP batchq_{name} {help}\n# TYPE batchq_{name} {kind}\n");
         for (value, number) in samples {
-            let value = value.to_string().replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-            self.0 += &format!("batchq_{name}{{{label}=\"{value}\"}} {number}\n");
+            self.0 += &format!("batchq_{name}{{{}}} {number}\n", labelled(label, value));
         }
     }
+
+    fn histograms(&mut self, name: &str, help: &str, times: &Times, measure: Measure) {
+        self.0 += &format!("# HELP batchq_{name} {help}\n# TYPE batchq_{name} histogram\n");
+        for ((queue, _), histogram) in times.0.iter().filter(|((_, own), _)| *own == measure) {
+            let label = match queue.schedule().filter(|_| measure == Measure::Run) {
+                Some(schedule) => labelled("schedule", schedule),
+                None => labelled("queue", queue),
+            };
+            let count = histogram.count();
+            for bound in BOUNDS_MILLIS.map(Duration::from_millis) {
+                let within = histogram.count_up_to(bound);
+                self.0 += &format!("batchq_{name}_bucket{{{label},le=\"{}\"}} {within}\n", bound.as_secs_f64());
+            }
+            self.0 += &format!("batchq_{name}_bucket{{{label},le=\"+Inf\"}} {count}\n");
+            self.0 += &format!("batchq_{name}_sum{{{label}}} {}\n", histogram.sum().as_secs_f64());
+            self.0 += &format!("batchq_{name}_count{{{label}}} {count}\n");
+        }
+    }
+}
+
+/// Each is a bound of the stored histograms too, so the counts are exact.
+const BOUNDS_MILLIS: [u64; 15] =
+    [1, 5, 25, 100, 250, 1000, 2500, 10_000, 30_000, 60_000, 300_000, 1_000_000, 3_000_000, 10_000_000, 30_000_000];
+
+fn labelled(label: &str, value: impl Display) -> String {
+    let value = value.to_string().replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    format!("{label}=\"{value}\"")
 }
 
 impl Service {
@@ -43,6 +69,15 @@ impl Service {
         per_queue("queue_completed_total", "Records completed.", &|queue| queue.completed);
         let age = |queue: &Queue| queue.oldest.map_or(0, |oldest| health.now.since(oldest).as_secs() as i64);
         per_queue("queue_oldest_age_seconds", "Age of the oldest waiting record.", &age);
+        let times = Times::ever(&mut tx).await?;
+        page.histograms(
+            "queue_waiting_seconds",
+            "From when a record was due until it was taken.",
+            &times,
+            Measure::Waiting,
+        );
+        page.histograms("queue_running_seconds", "A record's time in its handler.", &times, Measure::Running);
+        page.histograms("schedule_run_seconds", "From a schedule's firing until its work ended.", &times, Measure::Run);
         let causes = failures.iter().map(|group| (&group.cause, group.count));
         page.family("failed_records", "Records that have failed for good.", "cause", causes);
         let listeners = self.listeners(&mut tx).await?;

@@ -1,6 +1,6 @@
 //! The state of each queue and listener.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use humantime::format_duration;
@@ -8,18 +8,23 @@ use humantime::format_duration;
 use crate::{
     engine::{
         Policy,
-        cluster::{nodes, stops::Stops},
-        counters::tallies::{self, Tally, Throughput},
+        cases::AnyCase,
+        cluster::{nodes, stops::Stops, tunings::Tunings},
+        counters::{
+            tallies::{self, Tally, Throughput},
+            times::Times,
+        },
         records,
         workers::throttle,
     },
-    model::{Activity, Listener, Node, Queue, QueueName, QueueSettings, State, Switch},
+    model::*,
     service::Service,
     store::Tx,
 };
 
 /// The rate is taken over this many spans of throughput.
 const RATE_SPANS: usize = 3;
+const SLOW: Duration = Duration::from_secs(2);
 
 /// What both the queues' view and the attention rules start from.
 pub(in crate::service) struct QueueSnapshot {
@@ -51,9 +56,46 @@ impl Service {
 
     pub async fn queues(&self, tx: &mut Tx) -> Result<Vec<Queue>> {
         let books = QueueSnapshot::read(tx).await?;
-        self.queues_from(tx, &books).await
+        let mut queues = self.queues_from(tx, &books).await?;
+        self.add_forecasts(tx, &mut queues).await?;
+        Ok(queues)
     }
 
+    /// Fills in the queues' times, and when each should be through the records that are due.
+    pub(in crate::service) async fn add_forecasts(&self, tx: &mut Tx, queues: &mut [Queue]) -> Result<()> {
+        let now = tx.now();
+        let times = Times::lately(tx).await?;
+        for queue in queues {
+            let running = times.of(&queue.name, Measure::Running);
+            queue.waiting_time = times.of(&queue.name, Measure::Waiting).and_then(Histogram::summary);
+            queue.running_time = running.and_then(Histogram::summary);
+            queue.speed.each = running.and_then(Histogram::mean);
+            // A few seconds show no rate where one record takes as long.
+            if let Some(each) = queue.speed.each.filter(|each| *each >= SLOW && queue.running > 0) {
+                queue.speed.lately = queue.running as f64 / each.as_secs_f64();
+            }
+            queue.drains_at = if queue.name == QueueName::jobs() {
+                // Its records are only the next few of each job's.
+                let jobs = if queue.due > 0 { self.jobs_with(tx, CaseStatus::Active).await? } else { Vec::new() };
+                jobs.iter().filter_map(|case| case.job()?.forecast).max()
+            } else {
+                let spec = self.work.queues.iter().find(|spec| spec.name == queue.name);
+                let policy = spec.and_then(|spec| spec.policy.as_ref()).filter(|_| !queue.name.is_schedule());
+                queue.speed.rate().and_then(|rate| policy?.finish(now, time_for(queue.due, rate)?))
+            };
+            queue.drains_at.take_if(|_| !matches!(queue.status, Activity::Active | Activity::OffHours));
+            let left = queue.drains_at.filter(|_| queue.waiting > 0).map(|at| at.since(now));
+            queue.seconds_to_drain = left.map(|left| left.as_secs_f64().ceil() as i64);
+        }
+        Ok(())
+    }
+
+    pub(in crate::service) async fn jobs_with(&self, tx: &mut Tx, status: CaseStatus) -> Result<Vec<Case>> {
+        let cases = AnyCase::with_status(tx, CaseKind::Job, status).await?;
+        self.case_types.of(CaseKind::Job)?.views(tx, cases, false).await
+    }
+
+    /// Without their times and forecasts.
     pub(in crate::service) async fn queues_from(&self, tx: &mut Tx, books: &QueueSnapshot) -> Result<Vec<Queue>> {
         let configured =
             self.work.queues.iter().filter_map(|spec| Some((&spec.name, (spec.policy.as_ref()?, spec.threads))));
@@ -62,7 +104,8 @@ impl Service {
         let throughput = Throughput::read(tx).await?;
         let breakers = throttle::open_breakers(tx).await?;
         let pauses = throttle::pauses(tx).await?;
-        let oldest = records::oldest_waiting(tx, &books.tallies).await?;
+        let firsts = records::firsts(tx, &books.tallies).await?;
+        let tunings = Tunings::read(tx).await?;
         let in_use = books.tallies.iter().filter(|tally| tally.present > 0).map(|tally| &tally.queue);
         let mut names: Vec<_> = configured.keys().copied().chain(in_use).filter(|name| !name.is_steps()).collect();
         names.sort_by_key(|name| (!name.as_str().starts_with("visa-"), *name));
@@ -89,18 +132,38 @@ impl Service {
             let completed = own().filter(|tally| tally.state == State::Completed);
             let waiting = count(State::is_waiting);
             let rate = throughput.rate(name, None, RATE_SPANS);
+            let firsts = || firsts.iter().filter(|(queue, ..)| queue == name);
+            let tuning = tunings.of(name, 0);
+            let settings = configured.get(name).map(|(policy, threads)| settings(policy, *threads, tuning));
+            let threads = settings.as_ref().map_or(0, |settings| settings.threads) * nodes.max(1) as usize;
+            // What is blocked or parked moves only while something ahead of it does.
+            let is_moving = count(|state| matches!(state, State::Ready | State::Running)) > 0 || rate > 0.0;
             Queue {
                 name: name.clone(),
                 running: count(|state| state == State::Running),
                 held: count(|state| matches!(state, State::Held | State::Shelved)),
                 failed: count(|state| state == State::Failed),
                 completed: completed.map(|tally| tally.present + tally.pruned).sum(),
-                oldest: oldest.iter().filter(|(queue, _)| queue == name).filter_map(|(_, time)| *time).min(),
+                oldest: firsts().filter(|(_, state, ..)| state.is_waiting()).map(|(_, _, queued, _)| *queued).min(),
+                running_since: firsts()
+                    .filter(|(_, state, ..)| *state == State::Running)
+                    .map(|(.., taken)| *taken)
+                    .min(),
                 recent: throughput.spans(name, None),
                 rate: (rate * 10.0).round() / 10.0,
-                seconds_to_drain: (status == Activity::Active && waiting > 0 && rate > 0.0)
-                    .then(|| (waiting as f64 / rate).ceil() as i64),
-                settings: configured.get(name).map(|(policy, threads)| settings(policy, *threads)),
+                due: if is_moving {
+                    count(|state| state.is_unfinished() && !matches!(state, State::Held | State::Delayed))
+                } else {
+                    0
+                },
+                speed: Speed { lately: rate, each: None, threads, limit: settings.as_ref().and_then(|own| own.rate) },
+                seconds_to_drain: None,
+                drains_at: None,
+                waiting_time: None,
+                running_time: None,
+                tuned_until: tuning.map(|tuning| tuning.until),
+                tuning: tuning.cloned(),
+                settings,
                 status,
                 stopped,
                 resumes_at,
@@ -112,13 +175,13 @@ impl Service {
     }
 }
 
-fn settings(policy: &Policy, threads: usize) -> QueueSettings {
+fn settings(policy: &Policy, threads: usize, tuning: Option<&Tuning>) -> QueueSettings {
     QueueSettings {
-        threads,
+        threads: tuning.and_then(|tuning| tuning.threads).unwrap_or(threads),
         max_attempts: policy.max_attempts,
         retry_delay: format_duration(policy.retry_delay).to_string(),
         timeout: format_duration(policy.timeout).to_string(),
         off_hours: policy.off_hours.map(|(hours, _)| hours),
-        rate: policy.rate,
+        rate: Tuning::limit(tuning, policy.rate),
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
+use super::{queues::QueueSnapshot, running::shown_key};
 use crate::{
     engine::{
-        Ticket,
-        records::{self, StoredRecord, overtaking, search},
+        records::{self, StoredRecord, outputs, overtaking, search},
         workers::throttle,
     },
     model::*,
@@ -15,6 +15,9 @@ use crate::{
     store::{Tx, audit},
     visa::{VisaEndpoint, hold, pages},
 };
+
+/// Of its output, in its details.
+const LAST_LINES: usize = 5;
 
 /// What can hold a record back, apart from its own state.
 #[derive(Default)]
@@ -54,17 +57,26 @@ impl Service {
         if record.kind != RecordKind::Visa {
             mask_json(&mut payload);
         }
-        let (result, came_from, mut followed_by) = records::chain(&mut tx, id).await?;
+        let (result, followed_by) = records::chain(&mut tx, id).await?;
+        let stored = records::by_ids(&mut tx, &[id]).await?.pop().context("the record is gone")?;
+        let claim = stored.ticket.claim;
+        let running = self.in_flight(&mut tx, vec![(stored.ticket, stored.case)]).await?.pop();
+        let output = if running.is_some() { outputs::of(&mut tx, id).await?.pop() } else { None };
+        let output = output.filter(|output| Some(output.claim) == claim).map(|output| output.text).unwrap_or_default();
+        let mut last_output = Vec::from_iter(output.lines().rev().take(LAST_LINES).map(String::from));
+        last_output.reverse();
         let mut result = serde_json::from_str(result.as_deref().unwrap_or("null"))?;
         mask_json(&mut result);
         let mut original_payload = records::original_payload(&mut tx, id).await?.as_deref().map(parsed_or_text);
         original_payload.iter_mut().for_each(mask_json);
-        followed_by.sort();
         Ok(RecordDetail {
             record,
             payload,
             result,
-            came_from,
+            came_from: stored.came_from,
+            origin: stored.provenance.map(|provenance| provenance.0),
+            running,
+            last_output,
             followed_by,
             original_payload,
             failed_attempts: records::attempts(&mut tx, id).await?,
@@ -79,7 +91,8 @@ impl Service {
         let waiting = Vec::from_iter(rows.iter().filter(|row| row.ticket.state.is_waiting()));
         let mut obstacles = Obstacles::default();
         if !waiting.is_empty() {
-            obstacles.queues = self.queues(tx).await?;
+            let books = QueueSnapshot::read(tx).await?;
+            obstacles.queues = self.queues_from(tx, &books).await?;
             obstacles.terms = self.terms(tx, waiting.iter().filter_map(|row| row.case).collect()).await?;
             obstacles.pauses = throttle::pauses(tx).await?;
             let leaders = records::states(tx, &Vec::from_iter(waiting.iter().filter_map(|row| row.leader))).await?;
@@ -165,11 +178,6 @@ impl Service {
 
 pub(in crate::service) fn waiting_counted(count: i64) -> String {
     format!("{}{}", if count >= overtaking::MAX_WAITING { "at least " } else { "" }, counted(count, "record"))
-}
-
-/// A Visa case number may pass for a card number; any other key may be one.
-pub fn shown_key(ticket: &Ticket) -> Option<String> {
-    ticket.key.as_deref().map(|key| if ticket.kind == RecordKind::Visa { key.into() } else { mask_cards(key).into() })
 }
 
 fn view(waiting: Option<String>, row: StoredRecord, page: Option<i64>, mark: Option<Mark>) -> Record {

@@ -101,7 +101,8 @@ impl Service {
             else {
                 continue;
             };
-            let why = format!("{} at {step}, for {basket}", case.name);
+            let columns = case.users().and_then(UserDetail::columns_in_words).map(|words| format!(": {words}"));
+            let why = format!("{} at {step}, for {basket}{}", case.name, columns.unwrap_or_default());
             items.push(WorkItem::new(Subject::Case(case.id), why, *since, deadline.or(*goal), actions.clone()));
         }
         let mut rows = records::by_ids(tx, records).await?;

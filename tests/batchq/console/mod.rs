@@ -3,5 +3,6 @@
 mod acting;
 mod picture;
 pub mod pty;
+mod shift;
 mod slips;
 mod terminal;

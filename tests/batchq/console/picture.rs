@@ -1,4 +1,4 @@
-//! The README's picture. `BATCHQ_PICTURE=docs/console.svg cargo test console::picture` draws it again.
+//! The manual's pictures. `BATCHQ_PICTURES=docs cargo test console::picture` draws them again.
 
 use std::{fmt::Write, time::Instant};
 
@@ -20,13 +20,21 @@ fn the_demo_fills_every_pane_of_the_first_screen() {
     for text in ["execution details", "✔ Completed", "visa-issuer", "BJ-", "dispute-not-found", "no-resume-rule"] {
         console.shows(text);
     }
-    if let Some(path) = std::env::var_os("BATCHQ_PICTURE") {
+    let folder = std::env::var_os("BATCHQ_PICTURES").map(std::path::PathBuf::from);
+    let draw = |console: &mut Console, name| {
+        folder.iter().for_each(|folder| std::fs::write(folder.join(name), svg(console.screen())).unwrap())
+    };
+    if folder.is_some() {
         // The picture waits for the sparklines to fill, and shows a case of several pages.
         let start = Instant::now();
-        wait_until("most of a minute's history", || console.text().contains("BJ-") && start.elapsed().as_secs() > 45);
-        console.press("\tG").shows("BQ-1 execution details").shows(" All ");
-        std::fs::write(path, svg(console.screen())).unwrap();
+        wait_until("most of a minute's history", || console.text().contains("BJ-") && start.elapsed().as_secs() > 65);
+        console.press("\tG").shows("execution details");
     }
+    draw(&mut console, "console.svg");
+    draw(console.press(":map\r").shows("└─▶ queue payouts").shows("the worst").shows("Definition of"), "map.svg");
+    console.press("r").shows("ST-1").press("l").shows("printer P2 is busy");
+    console.press(":tonight\r").shows("late").shows("schedule interest");
+    console.press(":RF-1\r").shows("t trace").press("t").shows("refunds.csv line");
 }
 
 fn colour(colour: Color, default: &'static str) -> &'static str {

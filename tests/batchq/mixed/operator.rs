@@ -20,7 +20,7 @@ fn text(value: &Value) -> &str {
 
 impl Bank {
     pub fn interfere(&mut self) {
-        match self.random.u8(..26) {
+        match self.random.u8(..29) {
             0..4 => drop(self.follow_remedies()),
             4..6 => self.mend_one(),
             6..10 => self.edit(),
@@ -40,10 +40,33 @@ impl Bank {
                 let account = card(self.random.usize(..3));
                 self.command(None, &["erase", &account]);
             }
+            25 | 26 => self.tune(),
+            27 => self.look(),
             _ if self.unchecked.is_empty() => {}
             _ => {
                 let claim = self.unchecked.remove(0);
                 self.check_claim(&claim);
+            }
+        }
+    }
+
+    /// For so short a time that it goes back while the work goes on.
+    fn tune(&mut self) {
+        let queue = self.random.choice(QUEUES).unwrap();
+        let [threads, rate, seconds] = [1..6, 5..50, 3..8].map(|range| self.random.u8(range));
+        let words = format!("queue tune {queue} --threads {threads} --rate {rate} --for {seconds}s");
+        self.command(None, &Vec::from_iter(words.split(' ')));
+    }
+
+    /// No view may fail, or show a card number, whatever has been pruned, erased or renamed under it.
+    fn look(&mut self) {
+        let failed = self.pick_broken(&["pay", "payments", "credit"], "failed");
+        let of_record =
+            failed.into_iter().flat_map(|(_, id, _)| [format!("trace record/{id}"), format!("record log {id}")]);
+        for view in ["running", "map", "forecast", "handover"].map(String::from).into_iter().chain(of_record) {
+            let output = self.site.run(view.as_str());
+            if output.code != Some(0) || (0..3).any(|number| output.stdout.contains(&card(number))) {
+                self.breaches.push(Breach::new(Rule::Kept, &view, output.stdout + &output.stderr));
             }
         }
     }

@@ -1,0 +1,191 @@
+//! Changing a queue's or an active job's threads and rate for a while.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{command::ActionCommand, context::ActionContext, version};
+use crate::{
+    config::MAX_THREADS,
+    engine::cluster::tunings::{self, Tunings},
+    jobs,
+    model::*,
+    service::Service,
+};
+
+const LONGEST: std::time::Duration = DAY.saturating_mul(7);
+
+#[derive(clap::Args)]
+struct TuneQueueArgs {
+    name: QueueName,
+    #[command(flatten)]
+    form: TuneForm,
+}
+
+#[derive(clap::Args)]
+struct TuneJobArgs {
+    id: CaseId,
+    #[command(flatten)]
+    form: TuneForm,
+}
+
+pub fn commands() -> Vec<ActionCommand> {
+    let dry_run = "Show the new forecast, and change nothing";
+    let examples = ["notify --threads 8 --rate 50 --for 1h", "notify --reset"];
+    vec![
+        ActionCommand::new("queue", "tune", |TuneQueueArgs { name, form }| Intent::Tune(Tunable::Queue(name), form))
+            .help("Change a queue's threads or rate on every node, for a while", &examples)
+            .dry_run(dry_run),
+        ActionCommand::new("case", "tune", |TuneJobArgs { id, form }| Intent::Tune(Tunable::Job(id), form))
+            .help("Change an active Batch Job's threads or rate, for a while", &["BJ-3 --rate 0 --for 06:00"])
+            .dry_run(dry_run),
+    ]
+}
+
+/// What a queue or a job goes by under some tunings.
+struct Pacing {
+    threads: usize,
+    limit: Option<f64>,
+}
+
+pub async fn plan(service: &Service, mut plan: Plan, of: Tunable, form: TuneForm) -> Result<Plan> {
+    version::pin(service, &mut plan, vec![Dependency::Tuning(of.clone())]).await?;
+    let now = plan.basis.made_at;
+    let zone = service.config.timezone;
+    let (name, lane) = of.lane();
+    let mut tx = service.db.read().await?;
+    let before = Tunings::read(&mut tx).await?;
+    let queues = service.queues(&mut tx).await?;
+    drop(tx);
+    let job = match of {
+        Tunable::Job(id) => Some(service.case(id).await?),
+        Tunable::Queue(_) => None,
+    };
+    if let Some(case) = &job {
+        ensure!(case.job().is_some(), "{} is not a Batch Job case; only those and queues can be tuned", case.id);
+        ensure!(
+            form.reset || case.status == CaseStatus::Active,
+            "{} is {}; only an active job can be tuned",
+            case.id,
+            case.status
+        );
+    }
+    ensure!(!name.is_schedule(), "{name} runs a schedule, one run at a time, so it has nothing to tune");
+    let queue = queues.iter().find(|queue| queue.name == name && queue.settings.is_some());
+    let spec = service.work.queues.iter().find(|spec| spec.name == name && spec.policy.is_some());
+    let (queue, spec) =
+        queue.zip(spec).with_context(|| format!("there is no queue {name}; `batchq queue list` shows the queues"))?;
+    let policy = spec.policy.as_ref().context("the queue has no settings")?;
+
+    let tuning = wanted(service, &of, &form, before.of(&name, lane), now)?;
+    let mut after = before.clone();
+    after.0.retain(|other| other.of != of);
+    after.0.extend(tuning.clone());
+    let job = job.as_ref().and_then(|case| Some((case.id, case.job()?)));
+    let [old, new] = [&before, &after].map(|tunings| {
+        let threads = |lane| tunings.of(&name, lane).and_then(|tuning| tuning.threads);
+        let shared = threads(0).filter(|_| !job.is_some_and(|(_, job)| job.parameters.immediate));
+        let limit = match job {
+            Some((id, job)) => jobs::limit(&service.config, id, &job.parameters, tunings),
+            None => Tuning::limit(tunings.of(&name, 0), policy.rate),
+        };
+        Pacing { threads: threads(lane).or(shared).unwrap_or(spec.threads), limit }
+    });
+    let [from, to] = [&old, &new].map(|pacing| {
+        format!("{} on each node, {}", counted(pacing.threads as i64, "thread"), limit_in_words(pacing.limit))
+    });
+    plan.details.push(format!("From {from}, to {to}."));
+    if job.is_some() && form.rate.is_some_and(|rate| new.limit.is_some_and(|limit| rate == 0.0 || limit < rate)) {
+        plan.warnings.push("The queue jobs has a lower rate, which still holds. Tune that too.".into());
+    }
+
+    let nodes = queue.nodes.max(1) as usize;
+    let (ends, new_end) = match job {
+        Some((_, job)) => {
+            let speed = Speed { lately: job.pace, threads: old.threads * nodes, limit: old.limit, ..queue.speed };
+            let rate = speed.rate_with(new.threads * nodes, new.limit);
+            (job.forecast, rate.and_then(|rate| jobs::finish(&service.config, &job.parameters, job.left, rate, now)))
+        }
+        // Each of its jobs has a forecast of its own.
+        None if name == QueueName::jobs() => (queue.drains_at, None),
+        None => {
+            let rate = queue.speed.rate_with(new.threads * nodes, new.limit);
+            (queue.drains_at, rate.and_then(|rate| policy.finish(now, time_for(queue.due, rate)?)))
+        }
+    };
+    let left = job.map_or(queue.due, |(_, job)| job.left);
+    let at = |time: Time| format!("{} (in {})", time.brief(now, zone), span(time.since(now)));
+    let instead = ends.map(|ends| format!(", in place of {}", at(ends))).unwrap_or_default();
+    plan.details.push(match new_end {
+        Some(end) => format!("Forecast: its {} would be done about {}{instead}.", counted(left, "record"), at(end)),
+        None if left == 0 => "Forecast: nothing is waiting.".into(),
+        None => format!(
+            "Forecast: none yet for its {}{}.",
+            counted(left, "record"),
+            ends.map(|ends| format!("; as it is, it ends about {}", at(ends))).unwrap_or_default()
+        ),
+    });
+    if matches!(queue.status, Activity::Stopped | Activity::Paused | Activity::Unserved) {
+        plan.warnings.push(format!("The queue {name} is {}, and tuning does not change that.", queue.status));
+    }
+    let Some(tuning) = tuning else { return Ok(Plan { title: format!("Put {of} back to its own values"), ..plan }) };
+    plan.details.push(format!("It goes back by itself at {}.", at(tuning.until)));
+    plan.warnings
+        .extend(new_end.filter(|end| *end > tuning.until).map(|_| "That forecast needs it to last longer.".into()));
+    Ok(Plan { title: format!("Tune {of}: {}", tuning.in_words()), ..plan })
+}
+
+/// `None` to put it back. What the form leaves out stays as it is tuned `now`.
+fn wanted(
+    service: &Service,
+    of: &Tunable,
+    form: &TuneForm,
+    current: Option<&Tuning>,
+    now: Time,
+) -> Result<Option<Tuning>> {
+    if form.reset {
+        ensure!(current.is_some(), "{of} is not tuned");
+        return Ok(None);
+    }
+    let threads = form.threads.or(current.and_then(|current| current.threads));
+    let rate = form.rate.or(current.and_then(|current| current.rate));
+    ensure!(threads.is_some() || rate.is_some(), "give the threads, the rate, or both");
+    ensure!(
+        threads.is_none_or(|threads| (1..=MAX_THREADS).contains(&threads)),
+        "the threads must be from 1 to {MAX_THREADS}; to have none, stop it"
+    );
+    ensure!(
+        rate.is_none_or(|rate| rate == 0.0 || (1e-6..=1e9).contains(&rate)),
+        "the rate must be a number above 0, or 0 for no limit"
+    );
+    let Some(period) = &form.period else { bail!("say for how long, such as 1h, or until when, such as 06:00") };
+    let until = Time::typed(period.trim_start_matches("until"), now, service.config.timezone)?;
+    ensure!(until > now, "that time has passed");
+    ensure!(
+        until.since(now) <= LONGEST,
+        "a tuning lasts for {} at most; for longer, change the configuration",
+        span(LONGEST)
+    );
+    Ok(Some(Tuning { of: of.clone(), threads, rate, until, by: service.session.user.clone(), reason: None }))
+}
+
+pub async fn perform(context: ActionContext<'_>, of: Tunable, form: TuneForm) -> Result<Done> {
+    let service = context.service;
+    let mut tx = context.begin().await?;
+    let (queue, lane) = of.lane();
+    let current = Tunings::read(&mut tx).await?;
+    let change = context.plan.details.first().map_or("", String::as_str);
+    let message = match wanted(service, &of, &form, current.of(&queue, lane), context.plan.basis.made_at)? {
+        Some(tuning) => {
+            ensure!(tuning.until > tx.now(), "nothing was changed: that time has passed since this was shown");
+            tunings::set(&mut tx, &Tuning { reason: context.reason.map(Into::into), ..tuning.clone() }).await?;
+            format!("Tuned {of} until {}. {change}", tuning.until.brief(tx.now(), service.config.timezone))
+        }
+        None => {
+            tunings::reset(&mut tx, &of).await?;
+            format!("Put {of} back. {change}")
+        }
+    };
+    let (command, target) = of.command();
+    let done = context.commit(tx, command, &target, &message).await?;
+    let forecast = context.plan.details.get(1).map_or("", String::as_str);
+    Ok(Done { message: format!("{message}\n{forecast}"), ..done })
+}
