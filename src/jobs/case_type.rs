@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::{
     actions,
     case::{Job, JobCase, TrackerCounts, definition, handler, select, shape},
-    lanes::{ActiveCases, policy},
+    lanes::ActiveCases,
+    pace::policy,
     prepare::defaults,
     resume,
     selection::{self, Selector},

@@ -8,29 +8,18 @@ use async_trait::async_trait;
 use super::{
     backlog,
     case::{JobCase, TrackerCounts, handler},
+    pace::{limit, policy},
     upkeep,
 };
 use crate::{
-    config::Config,
     engine::{Claimed, EngineTx, Handler, Lane, Lanes, Outcome, Policy, Work, cluster::tunings::Tunings},
     handlers::UsersHandler,
-    model::{CaseId, CaseKind, CaseStatus, JobParameters, NodeId, QueueName, State, Tuning, lesser},
+    model::{CaseKind, CaseStatus, NodeId, QueueName, State},
     outside::AccessGroups,
 };
 
 /// A longer wait between two batches is a pause, and says nothing of the pace.
 const LONGEST_BATCH: Duration = Duration::from_secs(60);
-
-pub fn policy(config: &Config) -> Policy {
-    Policy { max_attempts: 1, ..Policy::USERS }.with(&config.queue(&QueueName::jobs()), config)
-}
-
-/// The lower of a case's own rate limit and its queue's, as each is tuned.
-pub fn limit(config: &Config, case: CaseId, parameters: &JobParameters, tunings: &Tunings) -> Option<f64> {
-    let queue = QueueName::jobs();
-    let shared = Tuning::limit(tunings.of(&queue, 0), config.queues.get(&queue).and_then(|settings| settings.rate));
-    lesser(Tuning::limit(tunings.of(&queue, case.number), parameters.rate), shared.filter(|_| !parameters.immediate))
-}
 
 /// Those that go through the queue, or the immediate ones, which its stop, off hours and rate do not touch.
 pub struct ActiveCases {

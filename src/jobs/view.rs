@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::{
     case::{Job, JobCase, KeySource, TrackerCounts, definition},
-    lanes::{limit, policy},
+    pace::{finish, limit},
 };
 use crate::{
     config::Config,
-    engine::{Policy, cases::AnyCase, cluster::tunings::Tunings, counters::tallies::Throughput, records},
+    engine::{cases::AnyCase, cluster::tunings::Tunings, counters::tallies::Throughput, records},
     model::*,
     store::Tx,
 };
@@ -64,13 +64,6 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
     let remaining = job.backlog.remaining + retried;
     let detail = JobDetail { parameters, tracker, remaining, forecast, note, tuning, working_since, left, pace };
     Ok(case.view(CaseDetail::Job(detail.into())))
-}
-
-/// When so many records would be done at this rate, counting open hours only.
-pub fn finish(config: &Config, parameters: &JobParameters, left: i64, rate: f64, now: Time) -> Option<Time> {
-    let mut hours = if parameters.immediate { Policy::USERS } else { policy(config) };
-    hours.off_hours = parameters.off_hours.map(|own| (own, config.timezone)).or(hours.off_hours);
-    hours.finish(now, time_for(left, rate)?)
 }
 
 /// `3 Failed, 1 Investigate`, without the counts that are zero.

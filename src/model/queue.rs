@@ -1,5 +1,7 @@
 //! Queues, listeners and nodes as operators see them.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{NodeConfig, NodeId, OffHours, Percentiles, QueueName, Speed, Switch, Time, Tuning};
@@ -72,6 +74,15 @@ pub struct Queue {
     pub nodes: i64,
     /// `None` for a queue that has records and is no longer configured.
     pub settings: Option<QueueSettings>,
+}
+
+impl Queue {
+    /// Since when a record has run, where that is far longer than usual and nothing finishes meanwhile.
+    pub fn hangs_since(&self, now: Time) -> Option<Time> {
+        let usual = self.running_time.map(Percentiles::p95);
+        let limit = usual.map_or(Duration::from_secs(60), |usual| (usual * 10).max(Duration::from_secs(15)));
+        self.running_since.filter(|since| now.since(*since) >= limit && self.rate == 0.0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -27,12 +27,20 @@ impl Query for Forecasts {
             let all = service.forecast().await?;
             let Self::Timeline(reach) = *self else { return items(all, Item::Outlook) };
             let mut rows: Vec<Outlook> = Vec::new();
-            for one in all {
+            for mut one in all {
+                // A Visa connection has a schedule for each of its queue types, and one line.
+                let connection = one.name.split_once('/').filter(|_| one.kind == PartKind::Schedule);
+                if let Some((connection, _)) = connection {
+                    one = Outlook { kind: PartKind::Visa, name: connection.into(), case: None, ..one };
+                }
                 let stands_for = |row: &&mut Outlook| {
                     (&row.name, row.kind) == (&one.name, one.kind) && (row.is_late || !one.is_late)
                 };
-                match rows.iter_mut().find(stands_for).filter(|_| !one.is_going) {
-                    Some(row) => row.later.push((one.starts, one.ends)),
+                match rows.iter_mut().find(stands_for).filter(|_| !one.is_going || one.kind == PartKind::Visa) {
+                    Some(row) => {
+                        row.later.push((one.starts, one.ends));
+                        row.is_frequent |= one.is_frequent;
+                    }
                     None => rows.push(Outlook { reach, ..one }),
                 }
             }
@@ -99,7 +107,10 @@ impl RowKind for Outlook {
             .maybe("Finish by", self.finish_by.map(|at| clock.full(at)))
             .field("Going by", &self.basis)
             .maybe("Case", self.case)
-            .maybe("Then", (!self.later.is_empty()).then(|| format!("{} more in a day", self.later.len())));
+            .maybe(
+                "Then",
+                (!self.later.is_empty() && !self.is_frequent).then(|| format!("{} more in a day", self.later.len())),
+            );
     }
 
     fn link(&self) -> Option<(&'static str, RowLink)> {
@@ -138,6 +149,9 @@ fn timeline(outlook: &Outlook, clock: ScreenClock, width: usize) -> [Line; 2] {
             heading = format!("{heading:0$}{1}", place(at), at.local(clock.zone).format("%H:%M"));
         }
         cells.get_mut(place(at)).into_iter().for_each(|cell| *cell = ("·", theme::RULE));
+    }
+    if outlook.is_frequent {
+        cells.iter_mut().skip(place(outlook.starts)).for_each(|cell| *cell = ("─", Tone::Good.style()));
     }
     let runs = outlook.later.iter().map(|run| (*run, false)).chain([((outlook.starts, outlook.ends), true)]);
     for ((starts, ends), is_first) in runs {

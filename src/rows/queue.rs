@@ -24,7 +24,7 @@ pub const BACKLOG: ShortList = ShortList {
                 Reverse((
                     is_halted,
                     size(queue.waiting),
-                    hangs_for(queue, now).is_some(),
+                    queue.hangs_since(now).is_some(),
                     size(queue.failed),
                     queue.stopped.is_some(),
                 ))
@@ -34,11 +34,6 @@ pub const BACKLOG: ShortList = ShortList {
     },
 };
 
-/// How long a record has run, where that is long and nothing finishes meanwhile.
-fn hangs_for(queue: &Queue, now: Time) -> Option<Duration> {
-    queue.running_since.map(|since| now.since(since)).filter(|time| *time >= MINUTE && queue.rate == 0.0)
-}
-
 impl RowKind for Queue {
     fn name(&self) -> String {
         self.name.to_string()
@@ -46,8 +41,8 @@ impl RowKind for Queue {
 
     fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         // A queue that is not working says so where its chart would be, which keeps a narrow pane complete.
-        let activity = match (self.status, hangs_for(self, clock.now)) {
-            (Activity::Active, Some(time)) => toned(Tone::Warning, format_args!("runs {}", span(time))),
+        let activity = match (self.status, self.hangs_since(clock.now)) {
+            (Activity::Active, Some(since)) => toned(Tone::Warning, format_args!("runs {}", clock.age(since))),
             (Activity::Active, None) => sparkline(&self.recent, 10),
             (other, _) => status(other),
         };

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use humantime::format_duration;
+
 use super::*;
 
 pub const RUNNING: ShortList = ShortList {
@@ -33,7 +35,7 @@ impl RowKind for InFlight {
         let time = if self.is_overdue() { toned(Tone::Warning, time) } else { plain(time).into() };
         vec![
             column("For").line(time).by(-self.started_at.0).right(),
-            column("Time-out").maybe(seconds(self.timeout_seconds).map(span)).right().spare(1),
+            column("Time-out").maybe(seconds(self.timeout_seconds).map(format_duration)).right().spare(1),
             took("Usual", seconds(self.usual_seconds)).spare(5),
             column("Record").text(self.id).right(),
             column("Queue").text(&self.queue).clips_to(12),
@@ -46,7 +48,7 @@ impl RowKind for InFlight {
 
     fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         let limit = self.timeout_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let limit = limit.map(|limit| format!(", of {} allowed", span(limit))).unwrap_or_default();
+        let limit = limit.map(|limit| format!(", of {} allowed", format_duration(limit))).unwrap_or_default();
         let words = format!("Attempt {} has run for {} on {}{limit}", self.attempt, lasted(self, clock), self.node);
         sheet.remark(Tone::Busy, Some(words)).field("Doing", &self.doing);
     }

@@ -53,11 +53,14 @@ impl RowKind for Branch<TraceNode> {
         let node = &self.row;
         let title = styled(self.title(), if node.is_traced { theme::KEY } else { theme::PLAIN });
         let is_more = node.kind == TraceKind::More;
+        let [at, now] = [node.at, clock.now].map(|time| time.local(clock.zone));
+        let is_brief = at.date_naive() == now.date_naive() && !clock.is_printed;
+        let at = if is_brief { at.format("%H:%M:%S").to_string() } else { clock.exact(node.at) };
         vec![
             column("Trace").line(vec![muted(&self.lines), title]).clips_to(34),
             column("In").text(&node.name).clips_to(12).spare(1),
             column("Status").line(outcome(node)).clips_to(13),
-            column("At").maybe((!is_more).then(|| clock.exact(node.at))).spare(2),
+            column("At").maybe((!is_more).then_some(at)).spare(2),
             took("Took", node.ended_at.map(|end| end.since(node.at))).spare(3),
             column("Details").text(&node.detail).clips_to(16).spare(4),
         ]

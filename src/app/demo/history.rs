@@ -31,10 +31,10 @@ pub async fn write(db: &Db) -> Result<()> {
         let queue = QueueName::from(name);
         let mut backlog = 0;
         for ago in (1..=24 * 60).rev() {
-            // A wave every five hours, which comes faster than it is done.
-            let wave = 1.0 + (f64::from(ago) / 48.0).sin() * 0.7;
+            // A wave every ninety minutes, which comes faster than it is done.
+            let wave = 1.0 + (f64::from(ago) / 14.0 + 3.3).sin() * 0.7;
             let queued = (usual as f64 * wave * (0.8 + 0.4 * random.f64())) as i64;
-            let done = (backlog + queued).min(if ago == 1 { i64::MAX } else { usual * 3 / 2 });
+            let done = (backlog + queued).min(if ago == 1 { i64::MAX } else { usual * random.i64(135..165) / 100 });
             let failed = (done / 60).min(random.i64(-60..4)).max(0);
             let growth = queued - done;
             backlog += growth;

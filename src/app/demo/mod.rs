@@ -20,7 +20,7 @@ use crate::{
     config::ConfigSource,
     engine::records::failures,
     listeners,
-    model::{FileFormat, MINUTE, Time, Zone, counted, printable},
+    model::{FileFormat, HOUR, Time, Zone, counted, printable},
     rows::export::json_line,
     service::Service,
     simulator::{self, Simulator},
@@ -56,8 +56,8 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     // One pass without a terminal has nobody to slow down for.
     let settings: String = CONFIG.split_inclusive('\n').filter(|line| live || !line.starts_with("rate")).collect();
     let config = settings.replace("SIMULATOR", &visa.url) + samples::CONFIG + night::CONFIG + listeners::demo::CONFIG;
-    // The slow job takes ten minutes, so it will be late.
-    let soon = Time(chrono::Utc::now().timestamp_millis()) + MINUTE * 7;
+    // The slow job takes over three hours, so it will be late.
+    let soon = Time(chrono::Utc::now().timestamp_millis()) + HOUR * 2;
     let config = config.replace("SOON", &soon.local(Zone::of_system()).format("%H:%M").to_string());
     fs::write(folder.join("batchq.toml"), config)?;
     samples::write_files(&folder)?;

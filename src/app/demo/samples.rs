@@ -120,12 +120,12 @@ pub async fn open_loans(service: &Service) -> Result<()> {
     Ok(tx.commit().await?)
 }
 
-/// Fills their table too. `paced` makes one of them last some minutes.
+/// Fills their table too. `paced` makes one of them last some hours.
 pub async fn create_jobs(service: &Service, paced: bool) -> Result<()> {
     let db = &service.db;
     let groups = &service.groups;
     let when_done = JobForm { auto_complete: Some("when-done".into()), ..JobForm::default() };
-    let slow = JobForm { rate: paced.then_some(8.0), ..when_done.clone() };
+    let slow = JobForm { rate: paced.then_some(1.0), ..when_done.clone() };
     let cases = [
         (jobs::prepare(groups, "fix-currency", &when_done, db.now()).await?, CaseStatus::Active),
         (jobs::prepare(groups, "mark-reviewed", &when_done, db.now()).await?, CaseStatus::PendingActivation),
@@ -134,7 +134,7 @@ pub async fn create_jobs(service: &Service, paced: bool) -> Result<()> {
     let fill = "WITH RECURSIVE n (id) AS (SELECT 10001 UNION ALL SELECT id + 1 FROM n WHERE id < 10000 + $1)
                 INSERT INTO demo_accounts (id, currency) SELECT id, iif(id % 4 = 0, 'UKP', 'GBP') FROM n";
     let mut tx = EngineTx::begin(db).await?;
-    tx.execute(sql!(fill, if paced { 5000_i64 } else { 60 })).await?;
+    tx.execute(sql!(fill, if paced { 12_000_i64 } else { 60 })).await?;
     for (prepared, start) in cases {
         jobs::create(&mut tx, prepared, start, "demo").await?;
     }

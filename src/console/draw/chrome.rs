@@ -92,7 +92,7 @@ pub fn tabs(app: &App, width: usize) -> Line {
     let tabs = [row(0, &roomy), row(1, &tight)].into_iter().find(fits).unwrap_or_else(|| row(0, &bare));
     let room = width.saturating_sub(tabs.width() + 3);
     let beside = if is_on_a_tab { spaced([hint(":", "more")], 0, room) } else { trail(&crumbs, room) };
-    join([tabs, spaces(2).into(), beside])
+    if beside.width() == 0 { tabs } else { join([tabs, spaces(2).into(), beside]) }
 }
 
 /// `Queues › Records of pay › Record 7`. Where room is short, it keeps its end.

@@ -2,7 +2,7 @@
 
 use ratatui::layout::{Constraint, Layout, Rect};
 
-use super::panes::{Need, wanted_height};
+use super::panes::{Wanted, wanted_height};
 use crate::console::screen::{Pane, Screen};
 use crate::widgets::clock::ScreenClock;
 
@@ -64,7 +64,7 @@ fn stack(screen: &Screen, rows: &[Vec<Pane>], elastic: usize, area: Rect, clock:
         let shares = [Constraint::Fill(5), Constraint::Fill(4)].into_iter().take(row.len());
         row.iter().copied().zip(area.layout_vec(&Layout::horizontal(shares))).collect()
     };
-    let [for_news, for_all] = [Need::News, Need::All].map(|need| {
+    let [for_news, for_all] = [Wanted::News, Wanted::All].map(|need| {
         let height = |(pane, at)| wanted_height(screen, pane, at, need, clock);
         Vec::from_iter(rows.iter().map(|row| across(row, area).into_iter().map(height).max().unwrap_or(0)))
     });

@@ -27,15 +27,15 @@ use crate::{
 const SIDES: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Need {
+pub enum Wanted {
     /// The rows that have something to say.
     News,
     All,
 }
 
 /// The height at which the pane would show that much.
-pub fn wanted_height(screen: &Screen, pane: Pane, area: Rect, need: Need, clock: ScreenClock) -> usize {
-    let is_news = |item: &Item| need == Need::All || screen.dashboard.is_none() || !item.is_quiet(clock);
+pub fn wanted_height(screen: &Screen, pane: Pane, area: Rect, need: Wanted, clock: ScreenClock) -> usize {
+    let is_news = |item: &Item| need == Wanted::All || screen.dashboard.is_none() || !item.is_quiet(clock);
     let Pane::List(at) = pane else {
         return match screen.lists.get(screen.followed) {
             Some(list) if screen.dashboard.is_some() => {

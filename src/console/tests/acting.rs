@@ -63,7 +63,7 @@ fn each_key_asks_for_the_change_that_it_names() {
             requeue(&[RecordFilter { error: Some("no rule for 'Withdrawn'".into()), ..cause("no-resume-rule") }]),
         ),
         ("4 Enter m j j j k m R", Intent::Retry(ids(&[1, 2, 3]), Release::default())),
-        ("r X", Intent::CancelRecords(vec![RecordId(7)])),
+        ("r l X", Intent::CancelRecords(vec![RecordId(7)])),
         ("3 C 8 Enter", Intent::Tune(Tunable::Queue("visa-issuer".into()), for_an_hour(Some(8), None))),
         (":tonight Enter C Tab 50 Enter", Intent::Tune(Tunable::Job(case("BJ-7")), for_an_hour(None, Some(50.0)))),
         (":map Enter G S", Intent::Stop(Switch::Queue("notify".into()))),

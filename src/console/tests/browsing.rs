@@ -201,7 +201,7 @@ fn the_selected_error_narrows_the_records_under_it() {
 
 #[test]
 fn an_id_in_the_details_opens() {
-    Desk::new(120, 36).press("4 j Enter Enter Enter").shows("BQ-1041").shows("execution details");
+    Desk::new(120, 36).press("4 j Enter Enter Enter j Enter").shows("BQ-1041 execution details");
 }
 
 #[test]

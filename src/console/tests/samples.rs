@@ -489,6 +489,7 @@ pub fn outlooks() -> Vec<Outlook> {
         is_late: true,
         basis: "65,790 records left, at its pace".into(),
         later: Vec::new(),
+        is_frequent: false,
         reach: HOUR * 12,
     };
     let due = Outlook {

@@ -143,7 +143,8 @@ impl Service {
         let slots = spec.timing.upcoming(schedule.next_run, now).take_while(|slot| *slot <= now + DAY);
         let mut slots = Vec::from_iter(slots.take(MAX_RUNS + 1));
         let mut basis = by_past;
-        if slots.len() > MAX_RUNS {
+        let is_frequent = slots.len() > MAX_RUNS;
+        if is_frequent {
             slots.truncate(1);
             basis = format!("{basis}; it runs {}", schedule.timing);
         }
@@ -153,6 +154,7 @@ impl Service {
             let ends = usual.map(|usual| starts + usual);
             all.push(Outlook {
                 is_going: false,
+                is_frequent,
                 ends,
                 finish_by: finish_by(slot),
                 ..going(part.clone(), starts, basis.clone())
@@ -172,6 +174,9 @@ impl Service {
         let records = counted(queue.due, "record");
         let basis = match (queue.status, queue.drains_at, queue.speed.rate()) {
             (_, Some(_), _) if queue.name == QueueName::jobs() => "when the last of its jobs ends".into(),
+            (_, Some(_), _) if queue.hangs_since(now).is_some() => {
+                format!("{records}, behind one that hangs and may do so until its time-out")
+            }
             (_, Some(_), Some(rate)) => format!("{records}, at {} a second", (rate * 100.0).round() / 100.0),
             (Activity::Active | Activity::OffHours, ..) => format!("{records}, and no pace to go by yet"),
             (status, ..) => format!("{records}, and it is {status}"),
@@ -196,6 +201,7 @@ fn going(PartName { kind, name }: PartName, starts: Time, basis: String) -> Outl
         is_late: false,
         basis,
         later: Vec::new(),
+        is_frequent: false,
         reach: DAY,
     }
 }

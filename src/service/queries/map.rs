@@ -67,9 +67,13 @@ impl Service {
         let backlog = |part: &MapPart| if part.part.kind == PartKind::Case { 0 } else { part.waiting };
         let is_halted =
             |part: &MapPart| matches!(part.status, Some(Activity::Stopped | Activity::Paused | Activity::Unserved));
-        let badness = |part: &MapPart| (part.failed, is_halted(part) && backlog(part) > 0, backlog(part));
+        // A case that is stuck is as bad as the record that it waits for, and that is the one to see to.
+        let badness = |part: &MapPart| {
+            let has_failed_records = part.failed > 0 && part.part.kind != PartKind::Case;
+            (part.failed, has_failed_records, is_halted(part) && backlog(part) > 0, backlog(part))
+        };
         if let Some(worst) =
-            parts.iter_mut().filter(|part| badness(part) > (0, false, 0)).max_by_key(|part| badness(part))
+            parts.iter_mut().filter(|part| badness(part) > (0, false, false, 0)).max_by_key(|part| badness(part))
         {
             worst.is_worst = true;
         }

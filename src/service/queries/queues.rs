@@ -81,7 +81,10 @@ impl Service {
             } else {
                 let spec = self.work.queues.iter().find(|spec| spec.name == queue.name);
                 let policy = spec.and_then(|spec| spec.policy.as_ref()).filter(|_| !queue.name.is_schedule());
-                queue.speed.rate().and_then(|rate| policy?.finish(now, time_for(queue.due, rate)?))
+                // Nothing says when a record that hangs will end, but its time-out.
+                let free_at =
+                    queue.hangs_since(now).zip(policy).map_or(now, |(since, policy)| now.max(since + policy.timeout));
+                queue.speed.rate().and_then(|rate| policy?.finish(free_at, time_for(queue.due, rate)?))
             };
             queue.drains_at.take_if(|_| !matches!(queue.status, Activity::Active | Activity::OffHours));
             let left = queue.drains_at.filter(|_| queue.waiting > 0).map(|at| at.since(now));

@@ -129,3 +129,15 @@ fn the_handover_has_what_the_next_shift_inherits(site: Site) {
     assert_has(site.ok("handover"), &["Shift notes", "Open alerts", "no owner", "approval 1"]);
     wait_until("the note to be older", || site.json("handover --since 1s")["notes"] == serde_json::json!([]));
 }
+
+#[test]
+fn a_backlog_behind_a_record_that_hangs_is_not_about_to_end() {
+    let site = Site::sqlite();
+    site.configure(&format!("{HANGS}rate = 10\nfinish_by = '{}'", in_minutes(30)));
+    site.add_lines("print", "{}\n".repeat(5)).wait();
+    let _node = site.serve();
+    site.wait_for_records(1, "In-progress");
+    assert_eq!(site.attention(), [""; 0]);
+    site.database.sql("UPDATE bq_tickets SET updated_at = updated_at - 120000 WHERE state = 'running'");
+    site.needs_attention(&["late-finish", "behind one that hangs"]);
+}

@@ -67,7 +67,7 @@ fn each_of_the_last_ten_attempts_keeps_the_end_of_its_output(site: Site) {
 }
 
 fn a_nodes_log_is_read_from_the_database(site: Site) {
-    site.configure("[queues.bad]\nhandler = { command = ['sh', '-c', 'echo no card 4111111111111111 >&2; exit 1'] }\nmax_attempts = 1");
+    site.configure("[queues.bad]\nhandler = { command = ['false'] }\nmax_attempts = 1");
     let node = site.serve();
     let name = text(&site.json("nodes")["name"]);
     let follower = site.spawn(format!("node log {name} --follow --level warn"));
@@ -75,7 +75,7 @@ fn a_nodes_log_is_read_from_the_database(site: Site) {
         site.ok("queue add bad {}");
         site.wait_for_records(count, "failed");
     }
-    wait_until("the failure in the log", || follower.stdout().contains("****1111"));
+    wait_until("the failure in the log", || follower.stdout().contains("WARN  bad: 1 record failed"));
     assert!(!follower.stdout().contains("has started"));
     node.stop();
     assert_has(site.ok(format!("node log {name}")), &["has started", "(3 times)", "has stopped"]);

@@ -73,7 +73,7 @@ fn the_map_has_every_part_with_its_counts_and_the_worst() {
             r#"queue pay ["receipts"] 0 1 true"#,
             "queue receipts [] 0 0 false",
             r#"queue requests ["refund"] 0 0 false"#,
-            r#"case refund ["pay"] 2 0 false"#,
+            r#"case refund ["pay"] 2 1 false"#,
         ]
     );
     assert_has(site.ok("map"), &["listener refunds", "            └─▶ queue receipts"]);

@@ -1,0 +1,66 @@
+//! How fast work goes, and how long it will take.
+
+use std::time::Duration;
+
+use super::DAY;
+
+/// How fast a queue or a job goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Speed {
+    /// Records finished in a second, lately.
+    pub lately: f64,
+    /// A record's mean running time.
+    pub each: Option<Duration>,
+    /// Over all nodes.
+    pub threads: usize,
+    pub limit: Option<f64>,
+}
+
+impl Speed {
+    /// Records a second.
+    pub fn rate(self) -> Option<f64> {
+        let unlimited = Some(self.lately).filter(|rate| *rate > 0.0).or(self.by_times(self.threads));
+        lesser(unlimited, self.limit)
+    }
+
+    /// The same with other settings. It takes the other side to keep up, and the records to have different keys.
+    pub fn rate_with(self, threads: usize, limit: Option<f64>) -> Option<f64> {
+        let is_held_back = self.limit.is_some_and(|limit| self.lately >= 0.8 * limit);
+        let unlimited = match self.lately > 0.0 && !is_held_back {
+            true => Some(self.lately * threads as f64 / self.threads.max(1) as f64),
+            false => self.by_times(threads),
+        };
+        lesser(unlimited, limit)
+    }
+
+    fn by_times(self, threads: usize) -> Option<f64> {
+        self.each.filter(|each| !each.is_zero()).map(|each| threads as f64 / each.as_secs_f64())
+    }
+}
+
+/// Of two limits, where `None` is no limit.
+pub fn lesser(one: Option<f64>, other: Option<f64>) -> Option<f64> {
+    one.into_iter().chain(other).reduce(f64::min)
+}
+
+/// How long so many records take. `None` if there are none, or it is over ten years.
+pub fn time_for(records: i64, per_second: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(records as f64 / per_second).ok().filter(|work| records > 0 && *work < DAY * 3650)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_helps_only_as_far_as_the_other_limit_allows() {
+        let each = Some(Duration::from_millis(100));
+        let limited = Speed { lately: 2.0, each, threads: 1, limit: Some(2.0) };
+        assert_eq!(limited.rate_with(8, Some(2.0)), Some(2.0));
+        assert_eq!(limited.rate_with(1, Some(50.0)), Some(10.0));
+        assert_eq!(limited.rate_with(4, None), Some(40.0));
+        let busy = Speed { lately: 9.0, limit: None, ..limited };
+        assert_eq!(busy.rate_with(2, None), Some(18.0));
+        assert_eq!(Speed { threads: 1, ..Speed::default() }.rate(), None);
+    }
+}
