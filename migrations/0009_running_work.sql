@@ -58,4 +58,6 @@ CREATE INDEX bq_cases_by_origin ON bq_cases (came_from, position) WHERE came_fro
 -- As JSON, a rejected row that was meant for a queue; and the record that an operator has made of it.
 ALTER TABLE bq_rejects ADD COLUMN fields TEXT;
 ALTER TABLE bq_rejects ADD COLUMN mended_as BIGINT;
+-- When it was first written to a file, which may then be sent.
+ALTER TABLE bq_rejects ADD COLUMN exported_at BIGINT;
 CREATE INDEX bq_rejects_mended ON bq_rejects (case_id) WHERE mended_as IS NOT NULL;

@@ -2,7 +2,7 @@
 
 use std::{io::Write, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use clap::Subcommand;
 
 use super::{
@@ -111,28 +111,42 @@ impl Cli<'_> {
     /// Of its last attempt, or of this one. Following ends when the record neither runs nor is about to.
     pub async fn record_log(&self, id: RecordId, attempt: Option<i64>, follow: bool) -> Result<()> {
         let mut output = self.service.output(id).await?;
-        let latest = output.attempts.iter().rposition(|one| attempt.is_none_or(|wanted| one.attempt == wanted));
-        if let Some(wanted) = attempt {
-            latest.with_context(|| format!("no output of attempt {wanted} of record {id} is kept"))?;
+        let mut kept = std::mem::take(&mut output.attempts);
+        // An attempt that a crash cut short is run again under the same number.
+        let wanted = attempt.or(kept.last().map(|last| last.attempt));
+        kept.retain(|one| Some(one.attempt) == wanted);
+        let mut shown: Option<AttemptOutput> = None;
+        for next in kept {
+            self.print_next(&mut shown, next)?;
         }
-        let mut shown = latest.map(|at| output.attempts.swap_remove(at));
-        match &shown {
-            Some(first) => self.print_output(first, 0)?,
-            None if !follow => report(&format!("Record {id} has written nothing. Only a command has output.")),
-            None => {}
+        match (&shown, attempt) {
+            (None, Some(wanted)) => bail!("no output of attempt {wanted} of record {id} is kept"),
+            (None, None) if !follow => report(&format!("Record {id} has written nothing. Only a command has output.")),
+            _ => {}
         }
         while follow && output.is_live {
             tokio::time::sleep(FOLLOW_EVERY).await;
             output = self.service.output(id).await?;
             for next in std::mem::take(&mut output.attempts) {
-                match &shown {
-                    Some(last) if next.claim == last.claim => self.print_output(&next, last.written)?,
-                    Some(last) if next.started_at < last.started_at => continue,
-                    _ => self.print_output(&next, 0)?,
-                }
-                shown = Some(next);
+                self.print_next(&mut shown, next)?;
             }
         }
+        Ok(())
+    }
+
+    /// Prints what is new since `shown`, and says where another attempt starts.
+    fn print_next(&self, shown: &mut Option<AttemptOutput>, next: AttemptOutput) -> Result<()> {
+        match shown {
+            Some(last) if next.claim == last.claim => self.print_output(&next, last.written)?,
+            Some(last) if next.started_at < last.started_at => return Ok(()),
+            _ => {
+                if shown.is_some() && !self.out.json {
+                    report(&format!("Attempt {}, {}", next.attempt, self.clock().exact(next.started_at)));
+                }
+                self.print_output(&next, 0)?;
+            }
+        }
+        *shown = Some(next);
         Ok(())
     }
 

@@ -1,11 +1,14 @@
 //! Where a secret is kept. It is read at each use, so a new one needs no reload.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
-use crate::model::mask_cards;
 use anyhow::{Context, Result};
 use regex::Regex;
-use std::sync::LazyLock;
+
+use crate::model::mask_cards;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Secret {
@@ -39,6 +42,12 @@ pub(super) const HIDDEN: &str = "****";
 /// In a name, any of these says that its value is a secret.
 const SECRET_WORDS: &str =
     "pass(?:word|wd|phrase)?|pwd|secret|token|api[-_]?key|access[-_]?key|credential|authorization";
+
+/// By its name, or by a password within it.
+pub(super) fn is_secret_variable(name: &str, value: &str) -> bool {
+    static NAME: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(&format!("(?i){SECRET_WORDS}|key")).ok());
+    NAME.iter().any(|words| words.is_match(name)) || IN_TEXT.iter().any(|secret| secret.is_match(value))
+}
 
 /// Each finds a secret after its first group.
 pub(super) static IN_TEXT: LazyLock<Vec<Regex>> = LazyLock::new(|| {

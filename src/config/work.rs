@@ -1,15 +1,20 @@
 //! The sections about users' own work: queues, schedules, jobs, and what their handlers run with.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Auth, DatabaseUrl, HandlerConfig,
+    Auth, DatabaseUrl, HandlerConfig, Secret,
     cron::Cron,
     lists::{Texts, one_or_more},
     period::PeriodSetting,
+    secret::is_secret_variable,
 };
 use crate::{
     model::{Fingerprint, FinishBy, OffHours, QueueName, Zone},
@@ -146,6 +151,16 @@ pub struct AccessGroup {
 impl AccessGroup {
     pub fn has_receipts(&self) -> bool {
         self.receipts.unwrap_or(true)
+    }
+
+    /// Its passwords and tokens, as far as they can be read, and those of `env` that look like one.
+    pub fn secrets(&self, folder: &Path) -> Vec<String> {
+        let password = self.password_env.clone().map(Secret::Variable).or(self.password_file.clone().map(Secret::File));
+        let auth =
+            self.auth.iter().map(|(Auth::Token(secret, _) | Auth::Basic(_, secret) | Auth::OAuth2(_, secret))| secret);
+        let given = self.env.iter().filter(|(name, value)| is_secret_variable(name, value));
+        let read = auth.chain(&password).filter_map(|secret| secret.read(folder).ok());
+        read.chain(given.map(|(_, value)| value.clone())).collect()
     }
 }
 

@@ -44,23 +44,32 @@ pub async fn keep_whole(tx: &mut Tx, case: CaseId, rows: &[(i64, String)]) -> Re
 
 /// The first of a case's, or the one at this line. They are not masked.
 pub async fn whole(tx: &mut Tx, case: CaseId, line: Option<i64>) -> Result<Vec<RejectedRow>> {
-    let mut select = sql!("SELECT file, line, reason, mended_as, fields FROM bq_rejects WHERE case_id = $1", case);
+    let mut select =
+        sql!("SELECT file, line, reason, mended_as, exported_at, fields FROM bq_rejects WHERE case_id = $1", case);
     line.iter().for_each(|line| select.push_with(" AND line = ?", line));
     select.push_with(" ORDER BY position LIMIT ?", SHOWN);
-    let row = |(reject, mended_as, fields): (Reject, _, Option<Json<Value>>)| RejectedRow {
+    let row = |(reject, mended_as, exported_at, fields): (Reject, _, _, Option<Json<Value>>)| RejectedRow {
         case,
         reject,
         mended_as,
+        exported_at,
         fields: fields.map(|Json(fields)| fields),
     };
     Ok(tx.all(select).await?.into_iter().map(row).collect())
 }
 
-/// False if it has been mended or erased meanwhile. Its record has the row from now on.
+/// False if it has been mended, exported or erased meanwhile. Its record has the row from now on.
 pub async fn mark_mended(tx: &mut Tx, case: CaseId, line: i64, record: RecordId) -> Result<bool> {
-    let update =
-        "UPDATE bq_rejects SET mended_as = $3, fields = NULL WHERE case_id = $1 AND line = $2 AND fields IS NOT NULL";
+    let update = "UPDATE bq_rejects SET mended_as = $3, fields = NULL WHERE case_id = $1 AND line = $2
+         AND fields IS NOT NULL AND exported_at IS NULL";
     Ok(tx.execute(sql!(update, case, line, record)).await? == 1)
+}
+
+/// Of the rows that could still be mended.
+pub async fn mark_exported(tx: &mut Tx, case: CaseId) -> Result<()> {
+    let update =
+        "UPDATE bq_rejects SET exported_at = $2 WHERE case_id = $1 AND fields IS NOT NULL AND exported_at IS NULL";
+    tx.execute(sql!(update, case, tx.now())).await.map(drop)
 }
 
 pub async fn count_mended(tx: &mut Tx, case: CaseId) -> Result<i64> {

@@ -33,7 +33,7 @@ use crate::{
 const INHERITED: [&str; 8] = ["PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 const SHOWN_ERROR_BYTES: usize = 2000;
 
-/// A shorter value of a variable that is passed on is a setting, and would be found everywhere.
+/// A shorter value is a setting, and would be found everywhere.
 const MIN_SECRET_BYTES: usize = 6;
 
 #[async_trait]
@@ -59,7 +59,7 @@ impl HandlerImpl for CommandConfig {
         let bytes = output.take_all(work).await.map_err(|error| unreadable(format_args!("was lost ({error})")))?;
         let Decoded { text, error } = decode(&bytes, None);
         let start = answer_start(&text, &output).ok_or_else(|| unreadable("is too long to be kept whole"))?;
-        let text = without(&found.secrets, text[start..].trim_end());
+        let text = without(&found.passed_on, text[start..].trim_end());
         let outcome = verdict(&text)?;
         let result = if may_parse(&text, &outcome, setting.needs_result)? { result(&text) } else { text.into() };
         // Its other lines are a log, which nothing reads.
@@ -81,6 +81,9 @@ struct ResolvedCommand<'a> {
     arguments: &'a [String],
     config: &'a Config,
     environment: BTreeMap<&'a str, OsString>,
+    /// The values of `pass_env`, which are taken out of its answer too.
+    passed_on: Vec<String>,
+    /// All that is hidden in its output and its errors.
     secrets: Vec<String>,
 }
 
@@ -88,11 +91,10 @@ impl<'a> ResolvedCommand<'a> {
     fn find(words: &'a [String], Setting { groups, settings: group, .. }: Setting<'a>) -> Result<Self, Failure> {
         let config = groups.config();
         let passed = group.into_iter().flat_map(|group| &group.pass_env).map(String::as_str);
-        let secrets = passed
-            .clone()
-            .filter_map(|name| env::var(name).ok())
-            .filter(|value| value.len() >= MIN_SECRET_BYTES)
-            .collect();
+        let is_long = |value: &String| value.len() >= MIN_SECRET_BYTES;
+        let passed_on = Vec::from_iter(passed.clone().filter_map(|name| env::var(name).ok()).filter(is_long));
+        let own = group.into_iter().flat_map(|group| group.secrets(&config.folder)).filter(is_long);
+        let secrets = passed_on.iter().cloned().chain(own).collect();
         let inherited = passed.chain(INHERITED).filter_map(|name| Some((name, env::var_os(name)?)));
         let given = group.into_iter().flat_map(|group| &group.env).map(|(name, value)| (name.as_str(), value.into()));
         let environment: BTreeMap<_, _> = inherited.chain(given).collect();
@@ -107,7 +109,7 @@ impl<'a> ResolvedCommand<'a> {
             let advice = "check its path, and that it is executable";
             Failure::new("command-not-found", format!("the program {name} is not found {place}; {advice}"))
         })?;
-        Ok(Self { file, arguments, config, environment, secrets })
+        Ok(Self { file, arguments, config, environment, passed_on, secrets })
     }
 
     /// Each line of each secret, also as JSON has it. Output is masked line by line.

@@ -37,12 +37,21 @@ pub async fn work_out(tx: &mut Tx, config: &Arc<Config>, id: CaseId, line: i64, 
     if let Some(record) = row.mended_as {
         bail!("line {line} of {id} has been mended already, as record {record}");
     }
+    ensure!(row.reject.reason != ERASED, "line {line} of {id} has been erased");
+    if let Some(at) = row.exported_at {
+        let at = at.brief(tx.now(), config.timezone);
+        bail!("line {line} of {id} was exported at {at}, and may have been sent again; mend it in that file");
+    }
     let old = row.fields.with_context(|| format!("line {line} of {id} is not kept whole; {whole_file}"))?;
     JsonSize::of(typed).check().context("the row is refused")?;
     let mut new: Value = serde_json::from_str(typed).map_err(|error| anyhow!("the row is not JSON: {error}"))?;
     unmask(&mut new, &old)?;
-    let fields = new.as_object().context(r#"the row must be a JSON object, such as {"id": "7"}"#)?;
+    let is_masked = |queue| config.queue(queue).mask;
     let listener = case.progress.listener_in(config, &Sources::read(tx, config).await?)?;
+    if let Some(mask) = stray_mask(&new, &old).filter(|_| !listener.common.queue.as_ref().is_some_and(is_masked)) {
+        bail!("{mask} stands for no card number in the row's fields; type the whole number");
+    }
+    let fields = new.as_object().context(r#"the row must be a JSON object, such as {"id": "7"}"#)?;
     let value = |column: &str| {
         let found = fields.iter().find(|(name, _)| fold(name) == fold(column)).map(|(_, value)| value);
         found.filter(|value| !value.is_null() && !value.as_str().is_some_and(|text| text.trim().is_empty()))
@@ -62,11 +71,21 @@ pub async fn work_out(tx: &mut Tx, config: &Arc<Config>, id: CaseId, line: i64, 
     Ok(MendedRow { to, record, old, new })
 }
 
+/// A mask such as `****1111` that is left after unmasking, and that the row did not come with.
+fn stray_mask(new: &Value, old: &Value) -> Option<String> {
+    let [new, old] = [new, old].map(Value::to_string);
+    let mut masks = new.match_indices("****").filter_map(|(at, _)| new.get(at..at + 8));
+    masks.find(|mask| mask.bytes().skip(4).all(|byte| byte.is_ascii_digit()) && !old.contains(mask)).map(Into::into)
+}
+
 impl MendedRow {
     pub async fn queue(self, tx: &mut EngineTx, id: CaseId, line: i64, by: &str) -> Result<RecordId> {
         let to = Destination { by: Some(by.into()), ..self.to };
         let record = tx.enqueue(&to, vec![self.record]).await?.pop().context("the row was not queued")?;
-        ensure!(rejects::mark_mended(tx, id, line, record).await?, "line {line} of {id} has been mended meanwhile");
+        ensure!(
+            rejects::mark_mended(tx, id, line, record).await?,
+            "line {line} of {id} has been mended or exported meanwhile"
+        );
         Ok(record)
     }
 }

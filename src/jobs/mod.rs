@@ -25,6 +25,6 @@ pub use case::{JobCase, TrackerCounts, differs};
 pub use case_type::BatchJobs;
 pub use create::{change, create};
 pub use dry_run::{count, count_of_case, dry_run};
-pub use pace::{finish, limit};
+pub use pace::{hours, pacing};
 pub use prepare::{Prepared, prepare, prepare_change};
 pub use upkeep::admit_retried;

@@ -3,7 +3,7 @@
 use crate::{
     config::Config,
     engine::{Policy, cluster::tunings::Tunings},
-    model::{CaseId, JobParameters, QueueName, Time, Tuning, lesser, time_for},
+    model::{CaseId, JobParameters, Pacing, QueueName, Time, Tuning, lesser},
 };
 
 pub fn policy(config: &Config) -> Policy {
@@ -17,9 +17,28 @@ pub fn limit(config: &Config, case: CaseId, parameters: &JobParameters, tunings:
     lesser(Tuning::limit(tunings.of(&queue, case.number), parameters.rate), shared.filter(|_| !parameters.immediate))
 }
 
-/// When so many records would be done at this rate, counting open hours only.
-pub fn finish(config: &Config, parameters: &JobParameters, left: i64, rate: f64, now: Time) -> Option<Time> {
+/// What a case goes by on so many nodes; and when the first tuning that bears on it ends, with what it goes by then.
+pub fn pacing(
+    config: &Config,
+    case: CaseId,
+    parameters: &JobParameters,
+    tunings: &Tunings,
+    nodes: usize,
+) -> (Pacing, Option<(Time, Pacing)>) {
+    let queue = QueueName::jobs();
+    let lanes = [case.number].into_iter().chain((!parameters.immediate).then_some(0));
+    let under = |tunings: &Tunings| {
+        let tuned = lanes.clone().find_map(|lane| tunings.of(&queue, lane)?.threads);
+        let threads = tuned.or(config.queue(&queue).threads).unwrap_or(1);
+        Pacing { threads: threads * nodes, limit: limit(config, case, parameters, tunings) }
+    };
+    let end = lanes.clone().filter_map(|lane| Some(tunings.of(&queue, lane)?.until)).min();
+    (under(tunings), end.map(|end| (end, under(&tunings.after(end)))))
+}
+
+/// The hours that a case works in.
+pub fn hours(config: &Config, parameters: &JobParameters) -> Policy {
     let mut hours = if parameters.immediate { Policy::USERS } else { policy(config) };
     hours.off_hours = parameters.off_hours.map(|own| (own, config.timezone)).or(hours.off_hours);
-    hours.finish(now, time_for(left, rate)?)
+    hours
 }

@@ -4,11 +4,16 @@ use anyhow::Result;
 
 use super::{
     case::{Job, JobCase, KeySource, TrackerCounts, definition},
-    pace::{finish, limit},
+    pace::{hours, pacing},
 };
 use crate::{
     config::Config,
-    engine::{cases::AnyCase, cluster::tunings::Tunings, counters::tallies::Throughput, records},
+    engine::{
+        cases::AnyCase,
+        cluster::{nodes, tunings::Tunings},
+        counters::{tallies::Throughput, times::Times},
+        records,
+    },
     model::*,
     store::Tx,
 };
@@ -33,7 +38,7 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
     let job = &case.progress;
     let left = tracker.queued + retried + if job.completed_at.is_none() { job.backlog.remaining } else { 0 };
     let mut forecast = None;
-    let mut pace = 0.0;
+    let mut speed = Speed::default();
     let mut tuning = None;
     let mut working_since = None;
     if matches!(case.status, CaseStatus::Active | CaseStatus::Stopped) {
@@ -44,13 +49,11 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
             let selected = job.selection.filter(|_| job.parameters.auto_complete.is_none()).map(|last| last.started_at);
             working_since = records::first_queued(tx, case.id).await?.max(selected).or(Some(case.updated_at));
         }
-        if case.status == CaseStatus::Active && !job.selecting {
-            // By the pace of late; or else the pace while it last worked; or else its rate limit.
-            let lately = Throughput::read(tx).await?.rate(&QueueName::jobs(), Some(case.id.number), RATE_SPANS);
-            pace = if lately > 0.0 { lately } else { job.worked.0 as f64 * 1000.0 / job.worked.1.max(1) as f64 };
-            let speed =
-                Speed { lately: pace, limit: limit(config, case.id, &job.parameters, &tunings), ..Speed::default() };
-            forecast = speed.rate().and_then(|rate| finish(config, &job.parameters, left, rate, tx.now()));
+        if !job.selecting {
+            speed = self::speed(tx, config, &case, &tunings).await?;
+            let hours = hours(config, &job.parameters);
+            let rate = speed.rate().filter(|_| case.status == CaseStatus::Active);
+            forecast = rate.and_then(|rate| speed.finish(left, rate, |work| hours.finish(tx.now(), work)));
         }
     }
     if !case.status.is_resolved()
@@ -62,8 +65,22 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
     let note = job.note.clone();
     parameters.set.values_mut().for_each(mask_json);
     let remaining = job.backlog.remaining + retried;
-    let detail = JobDetail { parameters, tracker, remaining, forecast, note, tuning, working_since, left, pace };
+    let detail = JobDetail { parameters, tracker, remaining, forecast, note, tuning, working_since, left, speed };
     Ok(case.view(CaseDetail::Job(detail.into())))
+}
+
+/// By the pace of late; or else the pace while it last worked; or else its rate limit.
+async fn speed(tx: &mut Tx, config: &Config, case: &JobCase, tunings: &Tunings) -> Result<Speed> {
+    let queue = QueueName::jobs();
+    let (records, millis) = case.progress.worked;
+    let lately = Throughput::read(tx).await?.pace(&queue, Some(case.id.number), RATE_SPANS);
+    let lately = if lately > 0.0 { lately } else { records as f64 * 1000.0 / millis.max(1) as f64 };
+    let nodes = nodes::list(tx).await?.iter().filter(|node| node.serves(&queue)).count().max(1);
+    let (Pacing { threads, limit }, then) = pacing(config, case.id, &case.progress.parameters, tunings, nodes);
+    // Other jobs' records are among these times, so they serve only to judge a change.
+    let times = if lately > 0.0 && then.is_some() { Some(Times::lately(tx).await?) } else { None };
+    let each = times.and_then(|times| times.of(&queue, Measure::Running)?.mean());
+    Ok(Speed { lately, each, threads, limit, then })
 }
 
 /// `3 Failed, 1 Investigate`, without the counts that are zero.

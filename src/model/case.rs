@@ -196,6 +196,8 @@ pub struct RejectedRow {
     pub reject: Reject,
     /// The record that an operator has made of it.
     pub mended_as: Option<RecordId>,
+    /// From then on it may come again in a file, so it cannot be mended here.
+    pub exported_at: Option<Time>,
     /// The whole row, where it can be mended.
     pub fields: Option<serde_json::Value>,
 }

@@ -46,7 +46,10 @@ impl Erasure {
 
     /// What stays, a sentence for each reason.
     pub fn warnings(&self) -> Vec<String> {
-        let name = |subject: &Subject| format!("{} {}", subject.kind(), subject.id());
+        let name = |subject: &Subject| match subject {
+            Subject::Approval(id) => format!("approval {id}"),
+            _ => format!("{} {}", subject.kind(), subject.id()),
+        };
         let left = |finished: bool| {
             let left = self.left.iter().filter(|left| left.finished == finished);
             Vec::from_iter(left.map(|left| format!("{} ({})", name(&left.subject), left.status)))

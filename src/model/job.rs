@@ -90,11 +90,11 @@ pub struct JobDetail {
     /// Since when it has been at the work that it has left.
     #[serde(skip)]
     pub working_since: Option<Time>,
-    /// The records that the forecast is for, and how many of them it does in a second.
+    /// The records that the forecast is for, and how fast it does them.
     #[serde(skip)]
     pub left: i64,
     #[serde(skip)]
-    pub pace: f64,
+    pub speed: super::Speed,
 }
 
 /// Deleted rows are included.

@@ -47,6 +47,9 @@ pub struct Outlook {
     pub ends: Option<Time>,
     pub finish_by: Option<Time>,
     pub is_late: bool,
+    /// If it is stopped: how long its work would take, as far as is known.
+    #[serde(skip)]
+    pub stopped_with: Option<Duration>,
     /// What the end is worked out from, or why there is none.
     pub basis: String,
     /// The starts and ends of further runs, where one row stands for several.

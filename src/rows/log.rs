@@ -30,7 +30,9 @@ impl RowKind for RecordOutput {
     fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         for attempt in &self.attempts {
             sheet.heading(format_args!("Attempt {}, {}", attempt.attempt, clock.exact(attempt.started_at)));
-            sheet.text(muted(&attempt.doing));
+            if self.running.as_ref().is_none_or(|running| running.doing != attempt.doing) {
+                sheet.text(muted(&attempt.doing));
+            }
             if attempt.is_cut() {
                 sheet.text(muted("… only the last 64 KiB are kept"));
             }

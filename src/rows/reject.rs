@@ -56,11 +56,12 @@ impl RowKind for RejectedRow {
         ]
     }
 
-    fn describe(&self, sheet: &mut DetailSheet, _: ScreenClock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         sheet
             .remark(Tone::Good, self.mended_as.map(|record| format!("Mended, and queued as record {record}")))
             .remark(Tone::Bad, Some(&self.reject.reason))
-            .field("Rejected by", self.case);
+            .field("Rejected by", self.case)
+            .maybe("Exported", self.exported_at.map(|at| clock.full(at)));
         if let Some(fields) = &self.fields {
             json(sheet, "Row", fields, format_args!("case rejected {} --json", self.case));
         }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::Service;
 use crate::{
     engine::maintenance::verify::Invariant,
-    model::{Approval, ApprovalId, ApprovalStatus, Author, Plan, SearchValue, storable},
+    model::{Approval, ApprovalId, ApprovalStatus, Author, Intent, Plan, SearchValue, storable},
     store::{self, DbRow, FromRow, Json, Lock, Sql, Tx, sql},
 };
 
@@ -38,11 +38,29 @@ pub(super) async fn propose(
     lasts: Duration,
 ) -> Result<ApprovalId> {
     let now = tx.now();
-    let expire = "UPDATE bq_approvals SET status = 'expired', plan = '' WHERE status = 'pending' AND expires_at <= $1";
-    tx.execute(sql!(expire, now)).await?;
+    expire(tx).await?;
     let insert = "INSERT INTO bq_approvals (status, proposed_by, proposed_at, expires_at, reason, title, plan)
          VALUES ('pending', $1, $2, $3, $4, $5, $6) RETURNING id";
     Ok(tx.one(sql!(insert, by, now, now + lasts, reason, storable(&plan.title), serde_json::to_string(plan)?)).await?)
+}
+
+pub(super) async fn expire(tx: &mut Tx) -> store::Result<()> {
+    let update = "UPDATE bq_approvals SET status = 'expired', plan = '' WHERE status = 'pending' AND expires_at <= $1";
+    tx.execute(sql!(update, tx.now())).await.map(drop)
+}
+
+/// Those that wait and would store the value. A proposal to erase it does not count.
+pub(super) async fn waiting_with(tx: &mut Tx, value: &SearchValue) -> Result<Vec<ApprovalId>> {
+    let mut found = Vec::new();
+    for Approval { id, .. } in waiting(tx).await? {
+        let plan = plan(tx, id).await?;
+        if !matches!(plan.intent, Intent::Erase(_))
+            && value.is_in(&serde_json::to_string(&(plan.intent, plan.details))?)
+        {
+            found.push(id);
+        }
+    }
+    Ok(found)
 }
 
 pub(super) async fn one(tx: &mut Tx, id: ApprovalId) -> Result<Approval> {

@@ -187,7 +187,7 @@ pub fn job(id: &str, name: &str, status: CaseStatus) -> Case {
         tuning: None,
         working_since: None,
         left: 65_790,
-        pace: 7.0,
+        speed: Speed::default(),
     };
     case(id, name, status, None, CaseDetail::Job(Box::new(job)))
 }
@@ -487,6 +487,7 @@ pub fn outlooks() -> Vec<Outlook> {
         ends: Some(at(158)),
         finish_by: Some(at(118)),
         is_late: true,
+        stopped_with: None,
         basis: "65,790 records left, at its pace".into(),
         later: Vec::new(),
         is_frequent: false,

@@ -2,7 +2,7 @@
 //! restarts and reloads. Each ends at its time, whether or not a node is there to delete it.
 
 use crate::{
-    model::{QueueName, Tunable, Tuning},
+    model::{QueueName, Time, Tunable, Tuning},
     store::{self, Db, DbRow, FromRow, Signal, Tx, sql},
 };
 
@@ -22,8 +22,12 @@ pub struct Tunings(pub Vec<Tuning>);
 
 impl Tunings {
     pub async fn read(tx: &mut Tx) -> store::Result<Self> {
-        let now = tx.now();
-        Ok(Self(stored(tx).await?.into_iter().filter(|tuning| tuning.until > now).collect()))
+        Ok(Self(stored(tx).await?).after(tx.now()))
+    }
+
+    /// Those that last beyond this time.
+    pub fn after(&self, time: Time) -> Self {
+        Self(self.0.iter().filter(|tuning| tuning.until > time).cloned().collect())
     }
 
     /// Lane 0 is the whole queue.

@@ -110,6 +110,16 @@ impl Throughput {
         let time = SPAN * busy.len().saturating_sub(1) as u32 + self.now.since(self.now.floor(SPAN));
         busy.iter().sum::<i64>() as f64 / time.as_secs_f64().max(1.0)
     }
+
+    /// The same for a forecast, or 0 while it is too early to say. It leaves out the first busy span too, since the work
+    /// may have begun at its very end.
+    pub fn pace(&self, queue: &QueueName, lane: Option<i64>, spans: usize) -> f64 {
+        let all = self.spans(queue, lane);
+        let since_start = all[all.len().saturating_sub(spans + 1)..].iter().skip_while(|count| **count == 0).skip(1);
+        let counts = Vec::from_iter(since_start.copied());
+        let time = SPAN * counts.len().saturating_sub(1) as u32 + self.now.since(self.now.floor(SPAN));
+        if time < SPAN / 2 { 0.0 } else { counts.iter().sum::<i64>() as f64 / time.as_secs_f64() }
+    }
 }
 
 pub(in crate::engine) type TallyKey = (QueueName, i64, RecordKind, State, Option<Cause>);
@@ -202,5 +212,21 @@ impl Ledger {
         let counts = [&["finished"][..], &figures::COLUMNS].concat();
         tx.execute(figures::add_to("bq_throughput", "at, queue, lane, shard", &counts, rows)).await?;
         figures::count_levels(tx, &self.levels).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pace_is_right_from_the_start_wherever_in_a_span_the_work_began() {
+        let queue = QueueName::jobs();
+        let start = Time(1_000_000);
+        // Ten a second, from half a second before a span's end.
+        let rows = vec![(start - SPAN, queue.clone(), 0, 5), (start, queue.clone(), 0, 30)];
+        let after = |seconds| Throughput { now: start + Duration::from_secs(seconds), rows: rows.clone() };
+        assert_eq!(after(3).pace(&queue, None, 12), 10.0);
+        assert_eq!(after(1).pace(&queue, None, 12), 0.0);
     }
 }

@@ -126,7 +126,15 @@ async fn delete_cases(tx: &mut Tx, cases: &BTreeSet<CaseId>, finished_by: Time) 
     tx.all(sql!(delete, finished_by).with(rows!(cases, |id| { id: id }))).await
 }
 
-/// Takes the value out of the words of operators' orders, and gives how many had it.
-pub async fn redact_orders(tx: &mut Tx, value: &SearchValue) -> store::Result<usize> {
-    tx.redact("bq_bulk_operations", "true", &[("what", Author::Batchq), ("note", Author::Person)], value).await
+/// Takes the value out of the words of bulk operations, stops and tunings, and gives how many had it.
+pub async fn redact_reasons(tx: &mut Tx, value: &SearchValue) -> store::Result<usize> {
+    let bulk = [("what", Author::Batchq), ("note", Author::Person)];
+    let mut lines = tx.redact("bq_bulk_operations", "true", &bulk, value).await?;
+    for table in ["bq_stops", "bq_tunings"] {
+        let reasons: Vec<String> = tx.all(sql!(format!("SELECT reason FROM {table} WHERE reason IS NOT NULL"))).await?;
+        for (old, new) in reasons.iter().filter_map(|reason| Some((reason, value.redact(reason, Author::Person)?))) {
+            lines += tx.execute(sql!(format!("UPDATE {table} SET reason = $2 WHERE reason = $1"), old, new)).await?;
+        }
+    }
+    Ok(lines)
 }

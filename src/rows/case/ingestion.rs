@@ -34,7 +34,7 @@ impl CaseLook for IngestDetail {
                 column("Took").maybe((running || run.ended_at.is_some()).then_some(took)).right().spare(1),
                 column("Read").count(run.read),
                 column("Rejected").trouble(run.rejected),
-                column("Inserted").count(run.inserted),
+                column(if self.process_type.is_some() { "Inserted" } else { "Queued" }).count(run.inserted),
                 column("Updated").count(run.updated),
                 column("Deleted").count(run.deleted),
             ]
@@ -89,7 +89,7 @@ fn fates(fates: &Fates) -> String {
         (skipped, "skipped"),
         (set_aside, "set aside"),
         (dismissed, "dismissed"),
-        (pruned, "finished and pruned"),
+        (pruned, "pruned or erased"),
     ];
     let counts =
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, fate)| format!("{} {fate}", thousands(*count)));

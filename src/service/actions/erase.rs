@@ -98,7 +98,9 @@ async fn find<'a>(service: &Service, typed: &'a str) -> Result<Matches<'a>> {
     }
     belongings.add_records(&mut tx, &value).await?;
     let cases = cases.into_iter().filter(|case| !belongings.cases.contains(case)).map(Subject::Case);
-    let mentions = cases.chain(records.difference(&belongings.records).copied().map(Subject::Record)).collect();
+    let records = records.difference(&belongings.records).copied().map(Subject::Record);
+    let proposals = approvals::waiting_with(&mut tx, &value).await?.into_iter().map(Subject::Approval);
+    let mentions = cases.chain(records).chain(proposals).collect();
     Ok(Matches { typed, value, belongings, mentions })
 }
 
@@ -137,5 +139,6 @@ async fn redact(tx: &mut EngineTx, value: &SearchValue, gone: Vec<Subject>) -> R
     let audited = audit::erase(tx, value, &gone).await?;
     // A log is no history, and grows between a plan and its approval, so its lines are not counted.
     crate::engine::cluster::log::redact(tx, value).await?;
-    Ok(audited + erase::redact_orders(tx, value).await? + approvals::redact(tx, value, None).await?)
+    approvals::expire(tx).await?;
+    Ok(audited + erase::redact_reasons(tx, value).await? + approvals::redact(tx, value, None).await?)
 }

@@ -4,8 +4,9 @@ use anyhow::Result;
 
 use super::{command::ActionCommand, context::ActionContext, version};
 use crate::{
+    engine::cluster::tunings::Tunings,
     jobs::{self, Prepared},
-    model::{CaseId, CaseStatus, Dependency, Done, DryRun, Intent, JobForm, Plan},
+    model::{CaseId, CaseStatus, Dependency, Done, DryRun, Intent, JobForm, Plan, QueueName},
     service::Service,
 };
 
@@ -92,6 +93,11 @@ pub async fn plan_change(
     version::pin(service, &mut plan, dependencies).await?;
     let now = plan.basis.made_at;
     let prepared = jobs::prepare_change(&service.groups, case, job.as_deref(), &form, now).await?;
+    let tunings = Tunings::read(&mut service.db.read().await?).await?;
+    if form.rate.is_some() && tunings.of(&QueueName::jobs(), case.number).is_some_and(|tuning| tuning.rate.is_some()) {
+        plan.warnings
+            .push(format!("{case} keeps its tuned rate until that ends; `batchq case tune {case} --reset` ends it."));
+    }
     Ok(Plan { title: format!("Change {case}"), details: prepared.lines, ..plan })
 }
 

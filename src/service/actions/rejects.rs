@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{command::ActionCommand, context::ActionContext, edit::old_and_new};
 use crate::{
     engine::records,
+    flows::rejects,
     ingest::{self, mend},
     model::{CaseId, Done, Intent, Plan, Time, mask_cards},
     service::Service,
@@ -41,13 +42,22 @@ pub fn commands() -> Vec<ActionCommand> {
 pub async fn plan(plan: Plan, case: CaseId, folder: PathBuf) -> Result<Plan> {
     let folder = std::path::absolute(folder)?;
     let detail = format!("They are written to {} as they were sent: not masked, and not encrypted", folder.display());
-    Ok(Plan { title: format!("Export the rejected rows of {case}"), details: vec![detail], ..plan })
+    let details = vec![detail, "From then on they are mended in that file, and not one by one.".into()];
+    Ok(Plan { title: format!("Export the rejected rows of {case}"), details, ..plan })
 }
 
 pub async fn perform(context: ActionContext<'_>, case: CaseId, folder: PathBuf) -> Result<Done> {
     let service = context.service;
+    let mended = rejects::count_mended(&mut service.db.read().await?, case).await?;
     let said = ingest::export_rejects(&service.db, &service.config, &service.flows, case, &folder).await?;
-    context.commit(context.begin().await?, "case rejects", &case.to_string(), &said.join(" ")).await?;
+    let mut tx = context.begin().await?;
+    rejects::mark_exported(&mut tx, case).await?;
+    ensure!(
+        rejects::count_mended(&mut tx, case).await? == mended,
+        "a row of {case} has been mended meanwhile; delete what was written to {}, and export again",
+        folder.display()
+    );
+    context.commit(tx, "case rejects", &case.to_string(), &said.join(" ")).await?;
     Ok(Done::saying(said.join("\n")))
 }
 
@@ -56,6 +66,11 @@ pub async fn plan_mend(service: &Service, mut plan: Plan, case: CaseId, line: i6
     let row = mend::work_out(&mut tx, &service.config, case, line, &typed).await?;
     let queue = &row.to.queue;
     plan.details = old_and_new(&row.old, &row.new);
+    for (of, but_not_of, what) in [(&row.old, &row.new, "leaves out"), (&row.new, &row.old, "adds")] {
+        let names = of.as_object().into_iter().flat_map(|fields| fields.keys());
+        let names = Vec::from_iter(names.filter(|name| but_not_of.get(name).is_none()).map(|name| mask_cards(name)));
+        plan.warnings.extend((!names.is_empty()).then(|| format!("It {what} {}.", names.join(", "))));
+    }
     if let Some(key) = &row.record.key {
         plan.details.push(format!("Its key is {}.", mask_cards(key)));
         if let Some((_, last)) = records::since(&mut tx, queue, &[key], Time(0)).await?.pop() {

@@ -40,12 +40,6 @@ pub fn commands() -> Vec<ActionCommand> {
     ]
 }
 
-/// What a queue or a job goes by under some tunings.
-struct Pacing {
-    threads: usize,
-    limit: Option<f64>,
-}
-
 pub async fn plan(service: &Service, mut plan: Plan, of: Tunable, form: TuneForm) -> Result<Plan> {
     version::pin(service, &mut plan, vec![Dependency::Tuning(of.clone())]).await?;
     let now = plan.basis.made_at;
@@ -61,16 +55,18 @@ pub async fn plan(service: &Service, mut plan: Plan, of: Tunable, form: TuneForm
     };
     if let Some(case) = &job {
         ensure!(case.job().is_some(), "{} is not a Batch Job case; only those and queues can be tuned", case.id);
-        ensure!(
-            form.reset || case.status == CaseStatus::Active,
-            "{} is {}; only an active job can be tuned",
-            case.id,
-            case.status
-        );
+    }
+    let spec = service.work.queues.iter().find(|spec| spec.name == name && spec.policy.is_some());
+    let idle_job = job.as_ref().filter(|case| case.status != CaseStatus::Active);
+    if form.reset && (spec.is_none() || idle_job.is_some()) {
+        wanted(service, &of, &form, before.of(&name, lane), now)?;
+        return Ok(Plan { title: format!("Put {of} back to its own values"), ..plan });
+    }
+    if let Some(case) = idle_job {
+        bail!("{} is {}; only an active job can be tuned", case.id, case.status);
     }
     ensure!(!name.is_schedule(), "{name} runs a schedule, one run at a time, so it has nothing to tune");
     let queue = queues.iter().find(|queue| queue.name == name && queue.settings.is_some());
-    let spec = service.work.queues.iter().find(|spec| spec.name == name && spec.policy.is_some());
     let (queue, spec) =
         queue.zip(spec).with_context(|| format!("there is no queue {name}; `batchq queue list` shows the queues"))?;
     let policy = spec.policy.as_ref().context("the queue has no settings")?;
@@ -80,38 +76,36 @@ pub async fn plan(service: &Service, mut plan: Plan, of: Tunable, form: TuneForm
     after.0.retain(|other| other.of != of);
     after.0.extend(tuning.clone());
     let job = job.as_ref().and_then(|case| Some((case.id, case.job()?)));
-    let [old, new] = [&before, &after].map(|tunings| {
-        let threads = |lane| tunings.of(&name, lane).and_then(|tuning| tuning.threads);
-        let shared = threads(0).filter(|_| !job.is_some_and(|(_, job)| job.parameters.immediate));
-        let limit = match job {
-            Some((id, job)) => jobs::limit(&service.config, id, &job.parameters, tunings),
-            None => Tuning::limit(tunings.of(&name, 0), policy.rate),
-        };
-        Pacing { threads: threads(lane).or(shared).unwrap_or(spec.threads), limit }
+    let nodes = queue.nodes.max(1) as usize;
+    let [(old, _), (new, then)] = [&before, &after].map(|tunings| match job {
+        Some((id, job)) => jobs::pacing(&service.config, id, &job.parameters, tunings, nodes),
+        None => {
+            let under = |tuning: Option<&Tuning>| Pacing {
+                threads: tuning.and_then(|tuning| tuning.threads).unwrap_or(spec.threads) * nodes,
+                limit: Tuning::limit(tuning, policy.rate),
+            };
+            let tuning = tunings.of(&name, 0);
+            (under(tuning), tuning.map(|tuning| (tuning.until, under(None))))
+        }
     });
-    let [from, to] = [&old, &new].map(|pacing| {
-        format!("{} on each node, {}", counted(pacing.threads as i64, "thread"), limit_in_words(pacing.limit))
+    let [from, to] = [old, new].map(|Pacing { threads, limit }| {
+        format!("{} on each node, {}", counted((threads / nodes) as i64, "thread"), limit_in_words(limit))
     });
     plan.details.push(format!("From {from}, to {to}."));
     if job.is_some() && form.rate.is_some_and(|rate| new.limit.is_some_and(|limit| rate == 0.0 || limit < rate)) {
         plan.warnings.push("The queue jobs has a lower rate, which still holds. Tune that too.".into());
     }
 
-    let nodes = queue.nodes.max(1) as usize;
-    let (ends, new_end) = match job {
+    let (ends, left, speed, hours) = match job {
         Some((_, job)) => {
-            let speed = Speed { lately: job.pace, threads: old.threads * nodes, limit: old.limit, ..queue.speed };
-            let rate = speed.rate_with(new.threads * nodes, new.limit);
-            (job.forecast, rate.and_then(|rate| jobs::finish(&service.config, &job.parameters, job.left, rate, now)))
+            let speed = Speed { each: queue.speed.each, ..job.speed };
+            (job.forecast, job.left, speed, jobs::hours(&service.config, &job.parameters))
         }
-        // Each of its jobs has a forecast of its own.
-        None if name == QueueName::jobs() => (queue.drains_at, None),
-        None => {
-            let rate = queue.speed.rate_with(new.threads * nodes, new.limit);
-            (queue.drains_at, rate.and_then(|rate| policy.finish(now, time_for(queue.due, rate)?)))
-        }
+        None => (queue.drains_at, queue.due, queue.speed, policy.clone()),
     };
-    let left = job.map_or(queue.due, |(_, job)| job.left);
+    // Each job has a forecast of its own.
+    let rate = speed.rate_with(new).filter(|_| of != Tunable::Queue(QueueName::jobs()));
+    let new_end = rate.and_then(|rate| Speed { then, ..speed }.finish(left, rate, |work| hours.finish(now, work)));
     let at = |time: Time| format!("{} (in {})", time.brief(now, zone), span(time.since(now)));
     let instead = ends.map(|ends| format!(", in place of {}", at(ends))).unwrap_or_default();
     plan.details.push(match new_end {
@@ -128,8 +122,17 @@ pub async fn plan(service: &Service, mut plan: Plan, of: Tunable, form: TuneForm
     }
     let Some(tuning) = tuning else { return Ok(Plan { title: format!("Put {of} back to its own values"), ..plan }) };
     plan.details.push(format!("It goes back by itself at {}.", at(tuning.until)));
-    plan.warnings
-        .extend(new_end.filter(|end| *end > tuning.until).map(|_| "That forecast needs it to last longer.".into()));
+    if new_end.is_some_and(|end| end > tuning.until) {
+        plan.warnings.push("The tuning ends before the work does. The forecast allows for that.".into());
+    }
+    plan.warnings.extend(before.of(&name, lane).map(|old| {
+        format!(
+            "This replaces the tuning by {} ({}), which was to last until {}.",
+            old.by,
+            old.in_words(),
+            at(old.until)
+        )
+    }));
     Ok(Plan { title: format!("Tune {of}: {}", tuning.in_words()), ..plan })
 }
 
@@ -187,5 +190,5 @@ pub async fn perform(context: ActionContext<'_>, of: Tunable, form: TuneForm) ->
     let (command, target) = of.command();
     let done = context.commit(tx, command, &target, &message).await?;
     let forecast = context.plan.details.get(1).map_or("", String::as_str);
-    Ok(Done { message: format!("{message}\n{forecast}"), ..done })
+    Ok(Done { message: format!("{message}\n{forecast}").trim_end().into(), ..done })
 }

@@ -35,6 +35,7 @@ pub async fn finish(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         let news = match (limit < scene.now, ends) {
             (true, Some(ends)) => format!("was to finish by {}, and will end {ends}", scene.brief(limit)),
             (true, None) => format!("was to finish by {}, and has not", scene.brief(limit)),
+            (false, None) if one.is_going => format!("must finish by {}", scene.brief(limit)),
             (false, Some(ends)) if one.is_going => {
                 format!("will end {ends}, and must finish by {}", scene.brief(limit))
             }
@@ -54,6 +55,15 @@ pub async fn finish(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
             Rule::LateFinish.warning(&subject, message, remedy, Target::Forecast).critical_if(limit < scene.now)
         };
         let item = match tunable {
+            Some(of) if one.stopped_with.is_some() => {
+                let (remedy, intent) = match of {
+                    Tunable::Job(id) => (format!("case reactivate {id}"), Intent::Case(id, CaseAction::Reactivate)),
+                    Tunable::Queue(name) => {
+                        (format!("queue reactivate {name}"), Intent::Reactivate(Switch::Queue(name)))
+                    }
+                };
+                item(format!("batchq {remedy}")).in_console("A reactivates it").offering(intent)
+            }
             Some(of) => {
                 let (command, target) = of.command();
                 let item = item(format!("batchq {command} {target} --threads N --rate N --for 1h"));

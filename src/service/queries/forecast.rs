@@ -22,6 +22,8 @@ use crate::{
 const MAX_RUNS: usize = 48;
 /// So many past runs show how long a schedule's take.
 const PAST_RUNS: usize = 10;
+/// Work that is stopped is late once it would have to be reactivated within so long.
+const NOTICE: Duration = HOUR;
 
 /// What a forecast starts from. The queues have their own forecasts.
 pub(in crate::service) struct Present<'a> {
@@ -50,7 +52,8 @@ impl Service {
         }
         all.extend(present.queues.iter().filter_map(|queue| self.backlog(queue, present.due, now)));
         for one in &mut all {
-            one.is_late = one.finish_by.is_some_and(|limit| one.ends.unwrap_or(one.starts).max(now) > limit);
+            let ends = one.stopped_with.map(|work| now + NOTICE + work).or(one.ends).unwrap_or(one.starts);
+            one.is_late = one.finish_by.is_some_and(|limit| ends.max(now) > limit);
         }
         all.sort_by_key(|one| (!one.is_going, one.is_going && !one.is_late, one.starts));
         Ok(all)
@@ -72,6 +75,7 @@ impl Service {
             all.push(Outlook {
                 case: Some(case.id),
                 ends: job.forecast,
+                stopped_with: (case.status == CaseStatus::Stopped).then(|| work(job.left, job.speed)),
                 finish_by,
                 ..going(case.part(), starts, basis)
             });
@@ -118,10 +122,15 @@ impl Service {
             runs.iter().find(|run| run.case.is_some() || run.record.is_some()).filter(|run| run.is_going())
         {
             let own = all.iter().position(|one| one.case.is_some() && one.case == run.case).map(|at| all.remove(at));
+            let stopped_with = own.as_ref().and_then(|own| own.stopped_with);
             let expected =
                 [usual, longest].into_iter().flatten().map(|took| run.fired_at + took).find(|end| *end >= now);
             let (ends, basis) = match (own, usual) {
-                (Some(own), _) if own.ends.is_some() || (own.kind == PartKind::Job && expected.is_none()) => {
+                (Some(own), _)
+                    if own.ends.is_some()
+                        || stopped_with.is_some()
+                        || (own.kind == PartKind::Job && expected.is_none()) =>
+                {
                     (own.ends, own.basis)
                 }
                 (_, Some(usual)) if expected.is_none() => {
@@ -136,6 +145,7 @@ impl Service {
                 case: run.case,
                 ends,
                 finish_by: finish_by(due_at),
+                stopped_with,
                 ..going(part.clone(), run.fired_at, basis)
             });
         }
@@ -185,8 +195,13 @@ impl Service {
         // In off hours nothing can end before they do.
         let ends =
             queue.drains_at.or(queue.resumes_at.filter(|at| finish_by.is_some_and(|limit| *at > limit.max(now))));
-        Some(Outlook { ends, finish_by, ..going(PartKind::Queue.named(&queue.name), starts, basis) })
+        let stopped_with = (queue.status == Activity::Stopped).then(|| work(queue.due, queue.speed));
+        Some(Outlook { ends, finish_by, stopped_with, ..going(PartKind::Queue.named(&queue.name), starts, basis) })
     }
+}
+
+fn work(records: i64, speed: Speed) -> Duration {
+    speed.rate().and_then(|rate| time_for(records, rate)).unwrap_or_default()
 }
 
 fn going(PartName { kind, name }: PartName, starts: Time, basis: String) -> Outlook {
@@ -199,6 +214,7 @@ fn going(PartName { kind, name }: PartName, starts: Time, basis: String) -> Outl
         ends: None,
         finish_by: None,
         is_late: false,
+        stopped_with: None,
         basis,
         later: Vec::new(),
         is_frequent: false,

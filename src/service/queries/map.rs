@@ -17,6 +17,14 @@ impl Service {
             (part.clone(), MapPart { part, to, waiting: 0, failed: 0, status: None, is_worst: false })
         };
         let mut parts = BTreeMap::from_iter(self.config.topology().into_iter().map(new));
+        let mut tx = self.db.read().await?;
+        let books = QueueSnapshot::read(&mut tx).await?;
+        let queues = self.queues_from(&mut tx, &books).await?;
+        // A queue that has been renamed or removed may have left work behind.
+        for queue in queues.iter().filter(|queue| queue.settings.is_none() && queue.waiting + queue.failed > 0) {
+            let (name, part) = new((PartName::of_queue(&queue.name), Vec::new()));
+            parts.entry(name).or_insert(part);
+        }
         let mut add = |part: PartName, waiting: i64, failed: i64, status: Option<Activity>| {
             if let Some(part) = parts.get_mut(&part) {
                 part.waiting += waiting;
@@ -24,8 +32,6 @@ impl Service {
                 part.status = part.status.or(status);
             }
         };
-        let mut tx = self.db.read().await?;
-        let books = QueueSnapshot::read(&mut tx).await?;
         for schedule in self.schedules(&mut tx).await? {
             let has_failed = schedule.last_run.as_ref().is_some_and(|run| run.case.is_some() && run.error.is_some());
             match schedule.name.as_str().split_once('/') {
@@ -33,7 +39,7 @@ impl Service {
                 None => add(PartKind::Schedule.named(&schedule.name), 0, 0, Some(schedule.status)),
             }
         }
-        for queue in self.queues_from(&mut tx, &books).await? {
+        for queue in queues {
             add(PartName::of_queue(&queue.name), queue.waiting, queue.failed, Some(queue.status));
         }
         for listener in self.listeners(&mut tx).await? {

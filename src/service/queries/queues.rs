@@ -76,7 +76,7 @@ impl Service {
             }
             queue.drains_at = if queue.name == QueueName::jobs() {
                 // Its records are only the next few of each job's.
-                let jobs = if queue.due > 0 { self.jobs_with(tx, CaseStatus::Active).await? } else { Vec::new() };
+                let jobs = self.jobs_with(tx, CaseStatus::Active).await?;
                 jobs.iter().filter_map(|case| case.job()?.forecast).max()
             } else {
                 let spec = self.work.queues.iter().find(|spec| spec.name == queue.name);
@@ -84,7 +84,10 @@ impl Service {
                 // Nothing says when a record that hangs will end, but its time-out.
                 let free_at =
                     queue.hangs_since(now).zip(policy).map_or(now, |(since, policy)| now.max(since + policy.timeout));
-                queue.speed.rate().and_then(|rate| policy?.finish(free_at, time_for(queue.due, rate)?))
+                queue
+                    .speed
+                    .rate()
+                    .and_then(|rate| queue.speed.finish(queue.due, rate, |work| policy?.finish(free_at, work)))
             };
             queue.drains_at.take_if(|_| !matches!(queue.status, Activity::Active | Activity::OffHours));
             let left = queue.drains_at.filter(|_| queue.waiting > 0).map(|at| at.since(now));
@@ -138,7 +141,16 @@ impl Service {
             let firsts = || firsts.iter().filter(|(queue, ..)| queue == name);
             let tuning = tunings.of(name, 0);
             let settings = configured.get(name).map(|(policy, threads)| settings(policy, *threads, tuning));
-            let threads = settings.as_ref().map_or(0, |settings| settings.threads) * nodes.max(1) as usize;
+            let over_all_nodes = |threads: usize| threads * nodes.max(1) as usize;
+            let own =
+                |(policy, threads): &(&Policy, usize)| Pacing { threads: over_all_nodes(*threads), limit: policy.rate };
+            let speed = Speed {
+                lately: throughput.pace(name, None, RATE_SPANS),
+                each: None,
+                threads: over_all_nodes(settings.as_ref().map_or(0, |settings| settings.threads)),
+                limit: settings.as_ref().and_then(|settings| settings.rate),
+                then: tuning.map(|tuning| tuning.until).zip(configured.get(name).map(own)),
+            };
             // What is blocked or parked moves only while something ahead of it does.
             let is_moving = count(|state| matches!(state, State::Ready | State::Running)) > 0 || rate > 0.0;
             Queue {
@@ -159,7 +171,7 @@ impl Service {
                 } else {
                     0
                 },
-                speed: Speed { lately: rate, each: None, threads, limit: settings.as_ref().and_then(|own| own.rate) },
+                speed,
                 seconds_to_drain: None,
                 drains_at: None,
                 waiting_time: None,

@@ -15,8 +15,8 @@ use super::*;
 use crate::support::{Backend, Visa, postgres::find_program};
 
 const LISTS: [&str; 6] = ["case list", "record list", "dispute list", "failures", "audit", "requeues"];
-/// Fields that depend on the present time.
-const PASSING: [&str; 3] = ["waiting", "forecast", "growing"];
+/// Fields that depend on the present time; and `first_seen`, which a release may take from a ticket or from its attempt.
+const PASSING: [&str; 4] = ["waiting", "forecast", "growing", "first_seen"];
 
 pub const WORK: &str = "retention = '100y'
     [queues.work]\nhandler = { sql = 'INSERT INTO done (id) VALUES ($3)' }\nmax_attempts = 1

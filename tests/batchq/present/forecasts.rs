@@ -141,3 +141,33 @@ fn a_backlog_behind_a_record_that_hangs_is_not_about_to_end() {
     site.database.sql("UPDATE bq_tickets SET updated_at = updated_at - 120000 WHERE state = 'running'");
     site.needs_attention(&["late-finish", "behind one that hangs"]);
 }
+
+#[test]
+fn a_stopped_queue_is_late_while_there_is_still_time_to_reactivate_it() {
+    let site = Site::sqlite();
+    let settings = |limit| {
+        format!("[queues.pay]\nhandler = {{ sql = 'SELECT 1' }}\nrate = 0.1\nfinish_by = '{}'", in_minutes(limit))
+    };
+    site.configure(&settings(180));
+    site.ok("queue stop pay");
+    site.add_lines("pay", "{}\n".repeat(360)).wait();
+    assert_eq!(site.json("forecast")["is_late"], false);
+    site.configure(&settings(110));
+    let late = site.list("alert list").into_iter().find(|alert| alert["rule"] == "late-finish").unwrap();
+    assert_eq!(late["remedy"], "batchq queue reactivate pay");
+}
+
+#[test]
+fn a_short_tuning_does_not_make_a_backlog_late() {
+    let site = Site::sqlite();
+    site.configure(&format!(
+        "[queues.pay]\nhandler = {{ sql = 'SELECT 1' }}\nrate = 1\nfinish_by = '{}'",
+        in_minutes(60)
+    ));
+    site.add_lines("pay", "{}\n".repeat(600)).wait();
+    site.ok("queue tune pay --rate 0.001 --for 10m");
+    let _node = site.serve();
+    let outlook = site.json("forecast");
+    let minutes = (time(&outlook["ends"]) - Utc::now()).num_minutes();
+    assert!(outlook["is_late"] == false && (18..=20).contains(&minutes), "{outlook}");
+}

@@ -5,6 +5,8 @@ use crate::support::assert_has;
 
 on_both_databases!(
     a_rejected_row_is_mended_once_and_keeps_its_card,
+    a_row_that_has_been_exported_is_not_mended_as_well,
+    an_erasure_reaches_tunings_and_stops_and_names_a_proposal,
     retrying_a_file_retries_its_failed_records_and_their_cause_keeps_its_first_time,
     a_finalised_jobs_failures_are_no_emergency,
 );
@@ -17,6 +19,13 @@ fn a_rejected_row_is_mended_once_and_keeps_its_card(site: Site) {
     assert_has(site.fails(1, ["case", "mend", "IN-1", "3", &row.to_string()]), &["amount has no value"]);
     assert_has(site.fails(1, "case mend IN-1 2 {}"), &["has not rejected line 2"]);
 
+    let unknown_card = r#"{"id":"B","amount":"7.00","card":"****9999"}"#;
+    assert_has(site.fails(1, ["case", "mend", "IN-1", "3", unknown_card]), &["****9999 stands for no card number"]);
+    assert_has(
+        site.ok(r#"case mend IN-1 3 {"id":"B","amount":1,"crad":""} --dry-run"#),
+        &["leaves out card", "adds crad"],
+    );
+
     row["amount"] = "7.00".into();
     let mend = ["case", "mend", "IN-1", "3", &row.to_string()];
     site.ok(mend);
@@ -26,6 +35,22 @@ fn a_rejected_row_is_mended_once_and_keeps_its_card(site: Site) {
     assert_has(site.ok("case show IN-1"), &["3 read: 2 taken, 1 mended"]);
     assert!(!site.attention().concat().contains("rejected"));
     site.ok("verify");
+}
+
+fn a_row_that_has_been_exported_is_not_mended_as_well(site: Site) {
+    take_refunds(&site, REFUNDS);
+    site.ok("case rejects IN-1");
+    assert_has(site.fails(1, r#"case mend IN-1 3 {"id":"B","amount":"7.00"}"#), &["was exported at"]);
+    assert_eq!(site.list("record list --key B").len(), 0);
+}
+
+fn an_erasure_reaches_tunings_and_stops_and_names_a_proposal(site: Site) {
+    take_refunds(&site, &format!("[access]\napprove = {{ actions = ['retry'] }}\n{REFUNDS}"));
+    site.ok(r#"case mend IN-1 3 {"id":"C-1042","amount":"7.00"}"#);
+    site.ok("queue tune pay --threads 2 --for 1h --reason C-1042");
+    site.ok("queue stop receipts --reason C-1042");
+    assert_has(site.ok("erase C-1042 --yes"), &["approval 1"]);
+    assert!(!site.ok("handover").contains("C-1042"));
 }
 
 fn retrying_a_file_retries_its_failed_records_and_their_cause_keeps_its_first_time(site: Site) {

@@ -99,3 +99,33 @@ fn a_request_is_named_without_its_query() {
         running == [format!("POST {url}/7")]
     });
 }
+
+#[test]
+fn an_access_groups_secrets_are_hidden_in_output_and_errors() {
+    let site = Site::sqlite();
+    site.write("token", "t0ken-in-a-file\n");
+    site.configure(
+        "[access_groups.crm]\nauth = { token_file = 'token' }\n\
+         env = { REGION = 'eu-west-1', SIGNING_KEY = 'hunter2!', DSN = 'postgres://me:pa55word@db/crm' }\n\
+         [queues.leak]\naccess_group = 'crm'\nmax_attempts = 1\n\
+         handler = { command = ['sh', '-c', 'echo $REGION $SIGNING_KEY $DSN $(cat token) >&2; exit 1'] }",
+    );
+    site.ok("queue add leak {}");
+    site.drain();
+    assert_eq!(site.ok("record log 1"), "eu-west-1 **** **** ****\n");
+    assert_has(site.ok("record list --json"), &["eu-west-1 **** **** ****"]);
+}
+
+#[test]
+fn the_output_of_an_attempt_that_a_crash_cut_short_is_still_shown() {
+    let site = Site::sqlite();
+    site.configure(&format!("node_timeout = '2s'\n{HANGS}"));
+    site.ok("queue add print {}");
+    let node = site.serve();
+    wait_until("its output", || site.ok("record log 1").contains("waiting"));
+    node.kill();
+    site.write("go", "");
+    let _node = site.serve();
+    site.wait_for_records(1, "Completed");
+    assert_eq!(site.ok("record log 1 --attempt 1"), "card ****1111 is waiting\n".repeat(2) + "printed\n");
+}

@@ -82,3 +82,16 @@ fn a_tuning_that_makes_no_sense_is_refused() {
     site.fails(1, "--read-only queue tune print --threads 2 --for 1h");
     assert_eq!(site.list("audit").len(), 0);
 }
+
+#[test]
+fn a_queue_that_has_left_the_configuration_is_on_the_map_and_can_be_put_back() {
+    let site = Site::sqlite();
+    site.configure(HANGS);
+    site.ok("queue add print {}");
+    site.ok("queue tune print --threads 2 --for 1h");
+    assert_has(site.ok("queue tune print --rate 1 --for 1m --dry-run"), &["replaces the tuning", "2 threads"]);
+    site.configure("");
+    assert_eq!(lines(&site.list("map"), "name waiting"), ["print 1"]);
+    site.ok("queue tune print --reset");
+    assert_eq!(site.json("handover")["tuned"], serde_json::json!([]));
+}
