@@ -35,7 +35,7 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, sources: &Sources, case: An
     let set_aside = progress.set_aside && case.status == CaseStatus::Failed;
     let listener = set_aside.then(|| progress.listener_in(config, sources).ok()).flatten();
     let files_in = listener.and_then(|listener| listener.destination(case.id, false));
-    Ok(case.view(CaseDetail::Ingest(IngestDetail {
+    Ok(case.view(CaseDetail::Ingest(Box::new(IngestDetail {
         listener: progress.listener,
         process_type: progress.process_type.map(|name| mask_cards(&name).into_owned()),
         stage: progress.stage,
@@ -50,7 +50,7 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, sources: &Sources, case: An
         steps: counts.steps,
         destinations: counts.destinations,
         rows,
-    })))
+    }))))
 }
 
 /// Stops, reactivates, retries or cancels a case.

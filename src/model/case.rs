@@ -61,7 +61,7 @@ impl Case {
 pub enum CaseDetail {
     Visa(VisaDetail),
     Job(Box<JobDetail>),
-    Ingest(IngestDetail),
+    Ingest(Box<IngestDetail>),
     Flow(Box<FlowDetail>),
     User(Box<UserDetail>),
 }

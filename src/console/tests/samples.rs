@@ -222,7 +222,7 @@ pub fn ingestion(id: &str, status: CaseStatus, stage: IngestStage) -> Case {
         rejects: failed.then_some(reject).into_iter().collect(),
     };
     let error = failed.then_some("customers_1.csv has 699 records, and the manifest says 700");
-    case(id, "customer-drop/daily.xml", status, error, CaseDetail::Ingest(ingest))
+    case(id, "customer-drop/daily.xml", status, error, CaseDetail::Ingest(Box::new(ingest)))
 }
 
 pub fn listener() -> Listener {

@@ -148,7 +148,7 @@ fn look(case: &Case) -> &dyn CaseLook {
     match &case.detail {
         CaseDetail::Visa(read) => read,
         CaseDetail::Job(job) => &**job,
-        CaseDetail::Ingest(ingestion) => ingestion,
+        CaseDetail::Ingest(ingestion) => &**ingestion,
         CaseDetail::Flow(flow) => &**flow,
         CaseDetail::User(users) => &**users,
     }
