@@ -39,6 +39,7 @@ CREATE TABLE bq_tunings (
     lane BIGINT NOT NULL,
     threads BIGINT,
     rate TEXT,
+    tuned_at BIGINT NOT NULL,
     ends_at BIGINT NOT NULL,
     tuned_by TEXT NOT NULL,
     reason TEXT,

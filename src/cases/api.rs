@@ -19,7 +19,12 @@ impl CaseApi for UserCases {
     }
 
     fn prepare(&self, name: &str, by: String, data: Value) -> NewCase {
-        NewCase { key: self.definition(name).and_then(|definition| self.key_of(definition, &data)), by, data }
+        NewCase {
+            key: self.definition(name).and_then(|definition| self.key_of(definition, &data)),
+            by,
+            data,
+            provenance: None,
+        }
     }
 
     async fn open(&self, tx: &mut EngineTx, name: &str, all: Vec<NewCase>) -> Result<Vec<Delivered>> {

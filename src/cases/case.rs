@@ -14,7 +14,7 @@ use crate::{
             places::{CasePlace, Concern},
         },
     },
-    model::{Backoff, CaseEvent, CaseId, CaseStatus, Fingerprint, RecordId, Time, storable},
+    model::{Backoff, CaseEvent, CaseId, CaseStatus, Fingerprint, Provenance, RecordId, Time, storable},
     rules::Scope,
 };
 
@@ -29,6 +29,9 @@ pub struct CaseProgress {
     pub definition: Fingerprint,
     pub key: Option<String>,
     pub parent: Option<CaseId>,
+    /// The file and line that a flow's run made it of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provenance: Option<Provenance>,
     /// How many parents there are above it.
     pub depth: u32,
     pub has_subcases: bool,

@@ -177,6 +177,7 @@ impl<'a> CaseSession<'a> {
             since: now,
             is_rested: true,
             is_strict: true,
+            provenance: new.provenance,
             ..CaseProgress::default()
         };
         let row = StoredCase {

@@ -55,6 +55,7 @@ pub async fn view(tx: &mut Tx, context: &UserCases, case: StoredCase, whole: boo
         outcome: progress.outcome.clone(),
         key: progress.key.as_deref().map(|key| mask_cards(key).into()),
         parent: progress.parent,
+        origin: progress.provenance.clone(),
         since: case.resolved_at.unwrap_or(progress.since),
         basket: assign.map(|assign| assign.basket.clone()),
         actions: offered.iter().flat_map(|assign| assign.actions.keys().cloned()).collect(),

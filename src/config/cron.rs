@@ -57,7 +57,7 @@ impl Cron {
     }
 
     pub fn in_words(&self) -> String {
-        self.rule.describe().trim_end_matches('.').to_owned()
+        self.rule.describe().trim_end_matches('.').replace("At every", "Every")
     }
 
     /// A step starts again with each hour, day or month, so one that does not divide it gives unequal gaps.
@@ -90,6 +90,11 @@ mod tests {
 
     fn cron(text: &str) -> Cron {
         text.to_owned().try_into().unwrap()
+    }
+
+    #[test]
+    fn a_step_is_told_in_plain_words() {
+        assert_eq!(cron("*/2 * * * *").in_words(), "Every 2 minutes");
     }
 
     #[test]

@@ -312,6 +312,9 @@ impl App {
 
     fn tell_of(&mut self, done: Done) {
         let in_full = done.skipped.unwrap_or(0) == 0 && !done.is_refused() && done.approval.is_none();
-        self.tell(if in_full { Tone::Good } else { Tone::Warning }, done.message.replace('\n', "; "));
+        self.tell(
+            if in_full { Tone::Good } else { Tone::Warning },
+            done.message.replace(".\n", ". ").replace('\n', "; "),
+        );
     }
 }

@@ -6,7 +6,7 @@ use super::{
     screen::Pane,
     views::View,
 };
-use crate::model::{Case, CaseId, Intent, RecordId};
+use crate::model::{Case, CaseId, Intent, Seen};
 use crate::rows::{Listing, RowLink};
 
 #[derive(Clone)]
@@ -49,7 +49,8 @@ pub enum Command {
 /// What the editor's JSON is for.
 #[derive(Clone, Copy)]
 pub enum Edited {
-    Payload(RecordId),
+    /// Of the record as it was then.
+    Payload(Seen),
     /// The rejected row at this line.
     Row(CaseId, i64),
 }

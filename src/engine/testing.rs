@@ -6,14 +6,23 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     TaskState, Workloads,
-    cluster::{clock, nodes::Identity},
+    cluster::{
+        clock,
+        nodes::{Identity, NodeOffer},
+    },
     records::bulk,
     workers::{
         dispatch::{release_after_cases, release_due},
         worker::{Round, Worker},
     },
 };
-use crate::store::Db;
+use crate::{model::QueueName, store::Db};
+
+/// Registers a node that serves the queue, and does nothing.
+pub async fn add_idle_node(db: &Db, queue: QueueName) {
+    let offer = NodeOffer { queues: vec![queue], ..NodeOffer::default() };
+    Identity::register(db, Vec::new(), offer, Duration::from_secs(30)).await.unwrap();
+}
 
 /// Runs the periodic tasks and the queues, one after another, until none has anything to do at the present time.
 /// Schedules are not fired.

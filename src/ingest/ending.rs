@@ -163,7 +163,7 @@ pub async fn notify(tx: &mut EngineTx, listener: &FileListener, case: &Ingestion
     let rejected: i64 = progress.stages.iter().map(|run| run.rejected).sum();
     let event = match status {
         CaseStatus::Failed => "failed".to_owned(),
-        CaseStatus::Completed if rejected > 0 => format!("completed without {}", counted(rejected, "rejected row")),
+        CaseStatus::Completed if rejected > 0 => format!("completed with {}", counted(rejected, "rejected row")),
         _ => return Ok(()),
     };
     let folder = listener.destination(*id, *status == CaseStatus::Completed).map(|folder| folder.to_string());

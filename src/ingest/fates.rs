@@ -105,7 +105,7 @@ pub async fn rejected_rows(tx: &mut Tx, since: Time) -> Result<Vec<Attention>> {
         if count == 0 {
             continue;
         }
-        let message = format!("{id} ({}) completed without {}", case.name, counted(count, "rejected row"));
+        let message = format!("{id} ({}) completed with {}", case.name, counted(count, "rejected row"));
         let remedy = format!(
             "batchq case rejects {id} writes them to a file; mend and send only those rows, then say so: batchq note {id} TEXT"
         );

@@ -48,8 +48,8 @@ pub async fn work_out(tx: &mut Tx, config: &Arc<Config>, id: CaseId, line: i64, 
     unmask(&mut new, &old)?;
     let is_masked = |queue| config.queue(queue).mask;
     let listener = case.progress.listener_in(config, &Sources::read(tx, config).await?)?;
-    if let Some(mask) = stray_mask(&new, &old).filter(|_| !listener.common.queue.as_ref().is_some_and(is_masked)) {
-        bail!("{mask} stands for no card number in the row's fields; type the whole number");
+    if !listener.common.queue.as_ref().is_some_and(is_masked) {
+        refuse_stray_masks(&new, &old)?;
     }
     let fields = new.as_object().context(r#"the row must be a JSON object, such as {"id": "7"}"#)?;
     let value = |column: &str| {
@@ -69,13 +69,6 @@ pub async fn work_out(tx: &mut Tx, config: &Arc<Config>, id: CaseId, line: i64, 
     let queue = listener.common.queue.clone().context("the listener no longer has a queue")?;
     let to = Destination { case: Some(id), ..Destination::messages(config, queue, "") };
     Ok(MendedRow { to, record, old, new })
-}
-
-/// A mask such as `****1111` that is left after unmasking, and that the row did not come with.
-fn stray_mask(new: &Value, old: &Value) -> Option<String> {
-    let [new, old] = [new, old].map(Value::to_string);
-    let mut masks = new.match_indices("****").filter_map(|(at, _)| new.get(at..at + 8));
-    masks.find(|mask| mask.bytes().skip(4).all(|byte| byte.is_ascii_digit()) && !old.contains(mask)).map(Into::into)
 }
 
 impl MendedRow {

@@ -10,8 +10,11 @@ use super::{
 };
 use crate::{
     config::Config,
-    engine::{CaseRequest, EngineTx, cluster::stops},
-    model::{CaseAction, CaseStatus, Status, counted},
+    engine::{
+        CaseRequest, EngineTx,
+        cluster::{stops, tunings::Tunings},
+    },
+    model::{CaseAction, CaseStatus, QueueName, Status, counted},
     store::Tx,
 };
 
@@ -42,7 +45,14 @@ pub async fn describe(tx: &mut Tx, config: &Config, request: &CaseRequest<'_>) -
             let warning = left.map(|left| format!("Left unresolved, and cannot be retried afterwards: {left}"));
             (details.into(), warning.into_iter().collect())
         }
-        _ => (describe_parameters(&case.progress.parameters, tx.now(), config.timezone), Vec::new()),
+        _ => {
+            let (now, zone) = (tx.now(), config.timezone);
+            let tunings = Tunings::read(tx).await?;
+            let tuned = tunings.of(&QueueName::jobs(), id.number).map(|tuning| {
+                format!("Until {} it is tuned to {} instead", tuning.until.brief(now, zone), tuning.in_words())
+            });
+            (describe_parameters(&case.progress.parameters, now, zone), tuned.into_iter().collect())
+        }
     })
 }
 

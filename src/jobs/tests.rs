@@ -5,8 +5,12 @@ use std::{path::Path, sync::Arc, time::Duration};
 use super::{actions::act, view::view, *};
 use crate::{
     config::Config,
-    engine::{CaseRequest, CaseType, EngineTx, Workloads, cases::AnyCase, testing::drain},
-    model::{CaseAction, CaseDetail, CaseId, CaseStatus, DAY, JobDetail, JobForm, Status},
+    engine::{
+        CaseRequest, CaseType, EngineTx, Workloads,
+        cases::AnyCase,
+        testing::{add_idle_node, drain},
+    },
+    model::{CaseAction, CaseDetail, CaseId, CaseStatus, DAY, JobDetail, JobForm, QueueName, Status},
     outside::AccessGroups,
     store::{Db, sql, testing::on_both_databases},
 };
@@ -132,6 +136,8 @@ async fn a_retry_that_was_confirmed_before_its_case_ended_is_passed_over(db: Db)
 async fn the_forecast_counts_only_open_hours(db: Db) {
     let bench = JobFixture::new(db, 73, JobForm { off_hours: Some("13:00-09:00".into()), ..slow() }).await;
     let noon = bench.db.now();
+    assert_eq!(bench.now().await.1.forecast, None);
+    add_idle_node(&bench.db, QueueName::jobs()).await;
     // Two hours of work are left: one today, and one from nine tomorrow.
     let ends = bench.now().await.1.forecast.unwrap().since(noon);
     assert!((HOUR * 22..HOUR * 22 + ONE_RECORD).contains(&ends), "{ends:?}");

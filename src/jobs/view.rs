@@ -10,7 +10,7 @@ use crate::{
     config::Config,
     engine::{
         cases::AnyCase,
-        cluster::{nodes, tunings::Tunings},
+        cluster::{nodes, stops::Stops, tunings::Tunings},
         counters::{tallies::Throughput, times::Times},
         records,
     },
@@ -41,6 +41,7 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
     let mut speed = Speed::default();
     let mut tuning = None;
     let mut working_since = None;
+    let mut halt = None;
     if matches!(case.status, CaseStatus::Active | CaseStatus::Stopped) {
         let tunings = Tunings::read(tx).await?;
         tuning = tunings.of(&QueueName::jobs(), case.id.number).cloned();
@@ -49,10 +50,12 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
             let selected = job.selection.filter(|_| job.parameters.auto_complete.is_none()).map(|last| last.started_at);
             working_since = records::first_queued(tx, case.id).await?.max(selected).or(Some(case.updated_at));
         }
+        let nodes = nodes::list(tx).await?.iter().filter(|node| node.serves(&QueueName::jobs())).count();
+        halt = self::halt(tx, &case, nodes).await?;
         if !job.selecting {
-            speed = self::speed(tx, config, &case, &tunings).await?;
+            speed = self::speed(tx, config, &case, &tunings, nodes).await?;
             let hours = hours(config, &job.parameters);
-            let rate = speed.rate().filter(|_| case.status == CaseStatus::Active);
+            let rate = speed.rate().filter(|_| halt.is_none());
             forecast = rate.and_then(|rate| speed.finish(left, rate, |work| hours.finish(tx.now(), work)));
         }
     }
@@ -65,20 +68,33 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
     let note = job.note.clone();
     parameters.set.values_mut().for_each(mask_json);
     let remaining = job.backlog.remaining + retried;
-    let detail = JobDetail { parameters, tracker, remaining, forecast, note, tuning, working_since, left, speed };
+    let detail = JobDetail { parameters, tracker, remaining, forecast, note, tuning, working_since, left, speed, halt };
     Ok(case.view(CaseDetail::Job(detail.into())))
 }
 
+async fn halt(tx: &mut Tx, case: &JobCase, nodes: usize) -> Result<Option<Halt>> {
+    let queue = QueueName::jobs();
+    Ok(if case.status == CaseStatus::Stopped {
+        Some(Halt::Stopped(Tunable::Job(case.id)))
+    } else if !case.progress.parameters.immediate && Stops::read(tx).await?.of(&Switch::Queue(queue.clone())).is_some()
+    {
+        Some(Halt::Stopped(Tunable::Queue(queue)))
+    } else {
+        (nodes == 0).then_some(Halt::Unserved)
+    })
+}
+
 /// By the pace of late; or else the pace while it last worked; or else its rate limit.
-async fn speed(tx: &mut Tx, config: &Config, case: &JobCase, tunings: &Tunings) -> Result<Speed> {
+async fn speed(tx: &mut Tx, config: &Config, case: &JobCase, tunings: &Tunings, nodes: usize) -> Result<Speed> {
     let queue = QueueName::jobs();
     let (records, millis) = case.progress.worked;
-    let lately = Throughput::read(tx).await?.pace(&queue, Some(case.id.number), RATE_SPANS);
-    let lately = if lately > 0.0 { lately } else { records as f64 * 1000.0 / millis.max(1) as f64 };
-    let nodes = nodes::list(tx).await?.iter().filter(|node| node.serves(&queue)).count().max(1);
-    let (Pacing { threads, limit }, then) = pacing(config, case.id, &case.progress.parameters, tunings, nodes);
+    let tuned_at = [case.id.number, 0].into_iter().filter_map(|lane| Some(tunings.of(&queue, lane)?.since)).max();
+    let lately = Throughput::read(tx).await?.pace(&queue, Some(case.id.number), RATE_SPANS, tuned_at);
+    let lately =
+        if lately > 0.0 || tuned_at.is_some() { lately } else { records as f64 * 1000.0 / millis.max(1) as f64 };
+    let (Pacing { threads, limit }, then) = pacing(config, case.id, &case.progress.parameters, tunings, nodes.max(1));
     // Other jobs' records are among these times, so they serve only to judge a change.
-    let times = if lately > 0.0 && then.is_some() { Some(Times::lately(tx).await?) } else { None };
+    let times = if then.is_some() { Some(Times::lately(tx).await?) } else { None };
     let each = times.and_then(|times| times.of(&queue, Measure::Running)?.mean());
     Ok(Speed { lately, each, threads, limit, then })
 }

@@ -64,8 +64,8 @@ pub enum Intent {
         action: String,
     },
     Undo(DisputeKey),
-    /// The payload is JSON, as it was typed.
-    Edit(RecordId, String),
+    /// The payload is JSON, as it was typed. From an editor, it has the record as that opened it.
+    Edit(RecordId, String, Option<Seen>),
     CancelRecords(Vec<RecordId>),
     RunNow(RecordChoice),
     CancelRequeue(RequeueId),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileFormat, OffHours, Time, Tuning};
+use super::{FileFormat, Halt, OffHours, Speed, Time, Tuning};
 
 /// Parameters as an operator types them. What is left out keeps its default, or its value when a case is changed.
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
@@ -94,7 +94,9 @@ pub struct JobDetail {
     #[serde(skip)]
     pub left: i64,
     #[serde(skip)]
-    pub speed: super::Speed,
+    pub speed: Speed,
+    #[serde(skip)]
+    pub halt: Option<Halt>,
 }
 
 /// Deleted rows are included.

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr, time::Duration};
 use chrono::NaiveTime;
 use serde::Serialize;
 
-use super::{CaseId, Misspelt, PartKind, Time, Zone, serde_as_text};
+use super::{CaseId, Halt, Misspelt, PartKind, Time, Zone, serde_as_text};
 
 /// The time of day by which work must be done.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,9 +47,9 @@ pub struct Outlook {
     pub ends: Option<Time>,
     pub finish_by: Option<Time>,
     pub is_late: bool,
-    /// If it is stopped: how long its work would take, as far as is known.
+    /// If it stands still: why, and how long its work would take, as far as is known.
     #[serde(skip)]
-    pub stopped_with: Option<Duration>,
+    pub halted: Option<(Halt, Duration)>,
     /// What the end is worked out from, or why there is none.
     pub basis: String,
     /// The starts and ends of further runs, where one row stands for several.

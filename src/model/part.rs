@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Activity, QueueName};
+use super::{Activity, CaseId, QueueName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -80,6 +80,9 @@ pub struct MapPart {
     pub failed: i64,
     pub status: Option<Activity>,
     pub is_worst: bool,
+    /// A job's case, if it has just one that is going or stopped.
+    #[serde(skip)]
+    pub job: Option<CaseId>,
 }
 
 fn names<S: serde::Serializer>(edges: &[MapEdge], serializer: S) -> Result<S::Ok, S::Error> {

@@ -1,8 +1,8 @@
 //! How fast work goes, and how long it will take.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
-use super::{DAY, Time};
+use super::{DAY, Time, Tunable};
 
 /// How fast a queue or a job goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -24,6 +24,23 @@ pub struct Pacing {
     /// Over all nodes.
     pub threads: usize,
     pub limit: Option<f64>,
+}
+
+/// Why work that has begun stands still.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Halt {
+    /// This has been stopped: the work itself, or its queue.
+    Stopped(Tunable),
+    Unserved,
+}
+
+impl fmt::Display for Halt {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Stopped(what) => write!(f, "{what} is stopped"),
+            Self::Unserved => f.write_str("no node is running it"),
+        }
+    }
 }
 
 impl Speed {

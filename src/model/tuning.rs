@@ -67,6 +67,7 @@ pub struct Tuning {
     pub threads: Option<usize>,
     /// 0 lifts the limit.
     pub rate: Option<f64>,
+    pub since: Time,
     pub until: Time,
     pub by: String,
     pub reason: Option<String>,

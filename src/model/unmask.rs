@@ -1,6 +1,6 @@
 //! Putting back the card numbers that an operator has seen masked, and has left so in an edit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -10,6 +10,10 @@ use super::{card_numbers, first_card, last_four, mask_json};
 #[error("{0} could stand for more than one card number there; leave it in its place, or type the number whole")]
 pub struct AmbiguousMask(String);
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0} stands for no card number in what is being edited; type the whole number")]
+pub struct StrayMask(String);
+
 /// For each mask, the different values that were shown as it.
 type Originals = BTreeMap<String, Vec<Value>>;
 
@@ -17,6 +21,18 @@ pub fn unmask(edited: &mut Value, old: &Value) -> Result<(), AmbiguousMask> {
     let mut originals = Originals::new();
     collect(old, &mut originals);
     restore(edited, old, &originals)
+}
+
+/// A mask that is left after unmasking, and was not there as text before, would take the place of a card number.
+pub fn refuse_stray_masks(edited: &Value, old: &Value) -> Result<(), StrayMask> {
+    let [edited, old] = [edited, old].map(Value::to_string);
+    let known = BTreeSet::from_iter(masks(&old));
+    masks(&edited).find(|mask| !known.contains(mask)).map_or(Ok(()), |mask| Err(StrayMask(mask.into())))
+}
+
+fn masks(text: &str) -> impl Iterator<Item = &str> {
+    let starts = text.match_indices('*').filter_map(|(at, _)| text.get(at..at + 8));
+    starts.filter(|mask| mask.strip_prefix("****").is_some_and(|end| end.bytes().all(|byte| byte.is_ascii_digit())))
 }
 
 fn collect(old: &Value, originals: &mut Originals) {

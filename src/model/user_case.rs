@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CaseId, CaseStatus, Time};
+use super::{CaseId, CaseStatus, Provenance, Time};
 
 /// How a result ends of which only the start was kept. A case takes none such.
 pub const CUT_RESULT: &str = "… (cut: a result is kept up to 64 KiB)";
@@ -15,6 +15,9 @@ pub struct UserDetail {
     pub outcome: Option<String>,
     pub key: Option<String>,
     pub parent: Option<CaseId>,
+    /// The file and line that a flow's run made it of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Provenance>,
     /// When it reached its step.
     pub since: Time,
     pub waits_for: Option<String>,

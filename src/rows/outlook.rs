@@ -27,7 +27,8 @@ impl Query for Forecasts {
             let all = service.forecast().await?;
             let Self::Timeline(reach) = *self else { return items(all, Item::Outlook) };
             let mut rows: Vec<Outlook> = Vec::new();
-            for mut one in all {
+            let horizon = service.db.now() + if *self == Self::TONIGHT { DAY * 2 } else { reach };
+            for mut one in all.into_iter().filter(|one| one.starts <= horizon || one.is_late) {
                 // A Visa connection has a schedule for each of its queue types, and one line.
                 let connection = one.name.split_once('/').filter(|_| one.kind == PartKind::Schedule);
                 if let Some((connection, _)) = connection {
@@ -128,6 +129,8 @@ impl RowKind for Outlook {
 fn standing(outlook: &Outlook) -> Line {
     match (outlook.is_late, outlook.is_going) {
         (true, _) => toned(Tone::Bad, "late"),
+        _ if let Some((Halt::Stopped(_), _)) = outlook.halted => toned(Tone::Warning, "stopped"),
+        _ if outlook.halted.is_some() => toned(Tone::Bad, "no node"),
         (_, true) => toned(Tone::Busy, "going"),
         _ => toned(Tone::Idle, "due"),
     }

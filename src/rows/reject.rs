@@ -52,7 +52,7 @@ impl RowKind for RejectedRow {
             column("File").text(&self.reject.file).clips_to(12).spare(1),
             column("Line").count(self.reject.line),
             column("Mended as").line(mended.unwrap_or_default()),
-            column("Reason").error(Some(&self.reject.reason)).clips_to(24).explains(),
+            column("Reason").text(&self.reject.reason).clips_to(24).explains(),
         ]
     }
 

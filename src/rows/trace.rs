@@ -58,11 +58,11 @@ impl RowKind for Branch<TraceNode> {
         let at = if is_brief { at.format("%H:%M:%S").to_string() } else { clock.exact(node.at) };
         vec![
             column("Trace").line(vec![muted(&self.lines), title]).clips_to(34),
-            column("In").text(&node.name).clips_to(12).spare(1),
+            column("In").text(&node.name).clips_to(12).spare(3),
             column("Status").line(outcome(node)).clips_to(13),
             column("At").maybe((!is_more).then_some(at)).spare(2),
-            took("Took", node.ended_at.map(|end| end.since(node.at))).spare(3),
-            column("Details").text(&node.detail).clips_to(16).spare(4),
+            took("Took", node.ended_at.map(|end| end.since(node.at))).spare(4),
+            column("Details").text(&node.detail).clips_to(16).spare(1),
         ]
     }
 

@@ -92,10 +92,10 @@ impl DetailSheet {
         if self.is_printed {
             return self.lines([join([plain(format_args!("{label:LABEL$}  ")).into(), value])]);
         }
-        let label = pad(muted(label).into(), LABEL);
+        let label = pad(muted(format_args!("{label} ")).into(), LABEL.max(label.len() + 1));
         let columns = (self.width / COLUMN).clamp(1, 3);
         let column = self.width / columns;
-        if LABEL + value.width() + 2 > column {
+        if label.width() + value.width() + 2 > column {
             return self.lines(hang(label, value, self.width));
         }
         let used = self.columns_used % columns;

@@ -48,7 +48,9 @@ impl JsonEditor {
         });
         match (saves, &self.flaw, self.target) {
             (true, Some(flaw), _) => text.go_to(flaw.line(), flaw.column()),
-            (true, None, Edited::Payload(id)) => return DialogOutcome::Propose(Intent::Edit(id, text.text())),
+            (true, None, Edited::Payload(seen)) => {
+                return DialogOutcome::Propose(Intent::Edit(seen.0, text.text(), Some(seen)));
+            }
             (true, None, Edited::Row(case, line)) => {
                 return DialogOutcome::Propose(Intent::MendRow(case, line, text.text()));
             }

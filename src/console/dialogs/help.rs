@@ -34,6 +34,8 @@ const WORDS: &[(&str, &str)] = &[
     ("Dup, Ign", "A page's items that were read before, and those that a rule ignores."),
     ("Finalise", "End a Batch Job for good. Its failed records cannot be retried afterwards."),
     ("Flow", "Steps that take rows from a file or a select to tables, queues, cases or files."),
+    ("Forecast", "When work should end, by its pace so far. :tonight draws them all."),
+    ("Handover", "One page of what the next shift inherits. :handover opens it."),
     ("Hold", "Keep a record from running until someone retries it."),
     ("Ingestion", "The case that takes one file or manifest. Its id starts with IN."),
     ("Investigate", "The handler wants a person to look at this record."),

@@ -37,9 +37,21 @@ fn switch(item: &Item) -> Option<(Switch, bool)> {
     })
 }
 
+/// The Batch Job that a line of the map or the timeline stands for, and whether it is stopped.
+fn job_of(item: &Item) -> Option<(CaseId, bool)> {
+    match item {
+        Item::Part(branch) => Some((branch.row.job?, branch.row.status == Some(Activity::Stopped))),
+        Item::Outlook(Outlook { case: Some(case), halted, .. }) if case.kind == CaseKind::Job => {
+            Some((*case, matches!(halted, Some((Halt::Stopped(Tunable::Job(_)), _)))))
+        }
+        _ => None,
+    }
+}
+
 pub fn stop(app: &App) -> Offered {
     for_selection(app, |item| match (item, switch(item)) {
         (Item::Case(case), _) => on_case(case, CaseAction::Stop, "stop"),
+        _ if let Some((job, false)) = job_of(item) => confirm("stop", Intent::Case(job, CaseAction::Stop)),
         (_, Some((switch, false))) => confirm("stop", Intent::Stop(switch)),
         (_, Some((_, true))) => Err("It is already stopped. A reactivates it.".into()),
         (_, None) => Err("S stops a case, queue, schedule or listener. Select one first.".into()),
@@ -73,6 +85,7 @@ pub fn activate(app: &App) -> Offered {
         {
             confirm("reactivate", intent.clone())
         }
+        _ if let Some((job, true)) = job_of(item) => confirm("reactivate", Intent::Case(job, CaseAction::Reactivate)),
         (Item::Dispute(dispute), _) => act(app, dispute),
         (Item::Approval(Approval { id, status: ApprovalStatus::Pending, .. }), _) => {
             confirm("approve", Intent::Approve(*id))
@@ -281,30 +294,25 @@ pub fn finalise(app: &App) -> Offered {
 
 /// A job that is not active has its whole form. A queue, and a job that is active, are tuned for a while.
 pub fn change(app: &App) -> Offered {
-    let tune = |of, tuning: Option<&Tuning>| {
-        let (threads, rate) = tuning.map_or((None, None), |tuning| (tuning.threads, tuning.rate));
-        confirm("tune", Intent::Tune(of, TuneForm { threads, rate, period: Some("1h".into()), reset: false }))
-    };
+    // What the form leaves empty stays as it is.
+    let tune = |of| confirm("tune", Intent::Tune(of, TuneForm { period: Some("1h".into()), ..TuneForm::default() }));
     for_selection(app, |item| match (item, item.part()) {
-        (Item::Case(case), _) if let Some(job) = case.job().filter(|_| case.status == CaseStatus::Active) => {
-            tune(Tunable::Job(case.id), job.tuning.as_ref())
+        (Item::Case(case), _) if case.job().is_some() && case.status == CaseStatus::Active => {
+            tune(Tunable::Job(case.id))
         }
+        _ if let Some((job, false)) = job_of(item) => tune(Tunable::Job(job)),
         (Item::Case(case), _) => {
             allow(case, CaseAction::Change).map(|()| ("change", Command::EditJob(Some(Box::new(case.clone())))))
         }
-        (Item::Attention(Attention { offer: Some(Intent::Tune(of, _)), .. }), _) => tune(of.clone(), None),
-        (Item::Outlook(Outlook { case: Some(case), .. }) | Item::InFlight(InFlight { case: Some(case), .. }), _)
-            if case.kind == CaseKind::Job =>
-        {
-            tune(Tunable::Job(*case), None)
+        (Item::Attention(Attention { offer: Some(Intent::Tune(of, _)), .. }), _) => tune(of.clone()),
+        (Item::InFlight(InFlight { case: Some(case), .. }), _) if case.kind == CaseKind::Job => {
+            tune(Tunable::Job(*case))
         }
-        (Item::Queue(queue), _) if !queue.name.is_schedule() => {
-            tune(Tunable::Queue(queue.name.clone()), queue.tuning.as_ref())
-        }
+        (Item::Queue(queue), _) if !queue.name.is_schedule() => tune(Tunable::Queue(queue.name.clone())),
         (
             Item::Attention(_) | Item::Outlook(_) | Item::InFlight(_) | Item::Part(_),
             Some(PartName { kind: PartKind::Queue, name }),
-        ) => tune(Tunable::Queue(name.as_str().into()), None),
+        ) => tune(Tunable::Queue(name.as_str().into())),
         _ => Err("C tunes a queue or an active Batch Job, or changes a stopped one. Select one first.".into()),
     })
 }

@@ -109,14 +109,17 @@ fn rejects_in(item: &Item) -> Option<CaseId> {
 }
 
 pub fn edit(app: &App) -> Offered {
-    for_selection(app, |item| match (item, app.screen().detail.record()) {
+    let detail = |item: &Item| {
+        app.screen().detail.records().iter().find(|detail| item.subject() == Some(Subject::Record(detail.record.id)))
+    };
+    for_selection(app, |item| match (item, detail(item)) {
         (Item::Record(record), _) if record.kind == RecordKind::Visa => Err("Visa's items cannot be edited.".into()),
         (Item::Record(record), _) if !record.can_be_retried() => {
             Err(format!("Record {} is {}; edit one that has failed or is held.", record.id, record.status))
         }
-        (Item::Record(record), Some(detail)) if detail.record.id == record.id => {
+        (Item::Record(record), Some(detail)) => {
             let title = format!("Payload of record {}", record.id);
-            Ok(("edit", Command::EditJson(title, detail.payload.clone(), Edited::Payload(record.id))))
+            Ok(("edit", Command::EditJson(title, detail.payload.clone(), Edited::Payload(detail.record.seen()))))
         }
         (Item::Reject(row), _) => match (row.mended_as, &row.fields) {
             (Some(record), _) => Err(format!("It has been mended already, as record {record}.")),

@@ -45,8 +45,12 @@ impl Detail {
         self.asked.clone().or_else(|| self.followed.as_ref()?.more())
     }
 
-    pub fn record(&self) -> Option<&RecordDetail> {
-        if let Some(Item::RecordDetail(detail)) = &self.page { Some(detail) } else { None }
+    pub fn records(&self) -> &[RecordDetail] {
+        match &self.page {
+            Some(Item::RecordDetail(detail)) => std::slice::from_ref(detail),
+            Some(Item::Story(story)) => &story.records,
+            _ => &[],
+        }
     }
 
     pub fn disputes(&self) -> &[DisputeDetail] {

@@ -179,6 +179,7 @@ pub fn job(id: &str, name: &str, status: CaseStatus) -> Case {
         Tracker { queued: 100, completed: 133_800, skipped: 391, failed: 12, investigate: 7, ..Tracker::default() };
     let forecast = (status == CaseStatus::Active).then(|| now() + Duration::from_secs(9500));
     let job = JobDetail {
+        halt: None,
         parameters,
         tracker,
         remaining: 65_690,
@@ -461,6 +462,7 @@ pub fn output() -> RecordOutput {
 
 pub fn map() -> Vec<MapPart> {
     let part = |kind: PartKind, name, to: &[(&str, Option<&'static str>)], waiting, failed| MapPart {
+        job: None,
         part: kind.named(name),
         to: to.iter().map(|&(name, label)| MapEdge { to: PartKind::Queue.named(name), label }).collect(),
         waiting,
@@ -487,7 +489,7 @@ pub fn outlooks() -> Vec<Outlook> {
         ends: Some(at(158)),
         finish_by: Some(at(118)),
         is_late: true,
-        stopped_with: None,
+        halted: None,
         basis: "65,790 records left, at its pace".into(),
         later: Vec::new(),
         is_frequent: false,

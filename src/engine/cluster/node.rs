@@ -28,7 +28,7 @@ use crate::{
         serves, task_fn,
         workers::dispatch::{dispatch, release_after_cases},
     },
-    model::{NodeId, Switch, Unloaded},
+    model::{NodeId, Switch, Unloaded, span},
     store::{Db, Signal},
 };
 
@@ -162,7 +162,7 @@ impl RunningNode {
     pub async fn stop_working(&self, drain: Duration) {
         let mut supervisor = self.supervisor.lock().await;
         if !supervisor.stop.is_cancelled() {
-            tracing::info!("node {} is stopping", self.name());
+            tracing::info!("node {} is stopping; what is running has {} to finish", self.name(), span(drain));
         }
         supervisor.stop.cancel();
         supervisor.retire().await;

@@ -6,13 +6,13 @@ use crate::{
     store::{self, Db, DbRow, FromRow, Signal, Tx, sql},
 };
 
-const COLUMNS: &str = "queue, lane, threads, rate, ends_at, tuned_by, reason";
+const COLUMNS: &str = "queue, lane, threads, rate, tuned_at, ends_at, tuned_by, reason";
 
 impl FromRow for Tuning {
     fn from_row(row: &mut DbRow) -> store::Result<Self> {
-        let (queue, lane) = FromRow::from_row(row)?;
-        let (threads, rate, until, by, reason) = FromRow::from_row(row)?;
-        Ok(Self { of: Tunable::of_lane(queue, lane), threads, rate, until, by, reason })
+        let (queue, lane, threads, rate) = FromRow::from_row(row)?;
+        let (since, until, by, reason) = FromRow::from_row(row)?;
+        Ok(Self { of: Tunable::of_lane(queue, lane), threads, rate, since, until, by, reason })
     }
 }
 
@@ -47,13 +47,14 @@ async fn stored(tx: &mut Tx) -> store::Result<Vec<Tuning>> {
 }
 
 pub async fn set(tx: &mut Tx, tuning: &Tuning) -> store::Result<()> {
-    let Tuning { of, threads, rate, until, by, reason } = tuning;
+    let Tuning { of, threads, rate, since, until, by, reason } = tuning;
     let (queue, lane) = of.lane();
     let upsert = format!(
-        "INSERT INTO bq_tunings ({COLUMNS}) VALUES ($1, $2, $3, $4, $5, $6, $7)
-         ON CONFLICT (queue, lane) DO UPDATE SET threads = $3, rate = $4, ends_at = $5, tuned_by = $6, reason = $7"
+        "INSERT INTO bq_tunings ({COLUMNS}) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+         ON CONFLICT (queue, lane) DO UPDATE
+         SET threads = $3, rate = $4, tuned_at = $5, ends_at = $6, tuned_by = $7, reason = $8"
     );
-    tx.execute(sql!(upsert, queue, lane, threads, rate, until, by, reason)).await.map(drop)
+    tx.execute(sql!(upsert, queue, lane, threads, rate, since, until, by, reason)).await.map(drop)
 }
 
 pub async fn reset(tx: &mut Tx, of: &Tunable) -> store::Result<()> {

@@ -112,8 +112,10 @@ impl Throughput {
     }
 
     /// The same for a forecast, or 0 while it is too early to say. It leaves out the first busy span too, since the work
-    /// may have begun at its very end.
-    pub fn pace(&self, queue: &QueueName, lane: Option<i64>, spans: usize) -> f64 {
+    /// may have begun at its very end, and all from before it was tuned.
+    pub fn pace(&self, queue: &QueueName, lane: Option<i64>, spans: usize, tuned_at: Option<Time>) -> f64 {
+        let since_tuned = tuned_at.map(|at| (self.now.since(at.floor(SPAN)).as_secs() / SPAN.as_secs()) as usize);
+        let spans = since_tuned.map_or(spans, |since| spans.min(since));
         let all = self.spans(queue, lane);
         let since_start = all[all.len().saturating_sub(spans + 1)..].iter().skip_while(|count| **count == 0).skip(1);
         let counts = Vec::from_iter(since_start.copied());
@@ -226,7 +228,18 @@ mod tests {
         // Ten a second, from half a second before a span's end.
         let rows = vec![(start - SPAN, queue.clone(), 0, 5), (start, queue.clone(), 0, 30)];
         let after = |seconds| Throughput { now: start + Duration::from_secs(seconds), rows: rows.clone() };
-        assert_eq!(after(3).pace(&queue, None, 12), 10.0);
-        assert_eq!(after(1).pace(&queue, None, 12), 0.0);
+        assert_eq!(after(3).pace(&queue, None, 12, None), 10.0);
+        assert_eq!(after(1).pace(&queue, None, 12, None), 0.0);
+    }
+
+    #[test]
+    fn the_pace_from_before_a_tuning_is_left_out() {
+        let queue = QueueName::jobs();
+        let start = Time(1_000_000);
+        let rows =
+            [5, 5, 5, 20, 30].into_iter().zip(0..).map(|(count, at)| (start + SPAN * at, queue.clone(), 0, count));
+        let throughput = Throughput { now: start + SPAN * 4 + Duration::from_secs(3), rows: rows.collect() };
+        let pace = |tuned_in| throughput.pace(&queue, None, 12, Some(start + SPAN * tuned_in + Duration::from_secs(1)));
+        assert_eq!([pace(3), pace(4)], [10.0, 0.0]);
     }
 }

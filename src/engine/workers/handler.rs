@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     engine::{EngineTx, Given, Stale, Ticket},
-    model::{CaseId, Cause, EXPRESSION_ERROR, Excess, RecordId, State, Time},
+    model::{CaseId, Cause, EXPRESSION_ERROR, Excess, Provenance, RecordId, State, Time},
     rules::ExpressionError,
     store::{self, Db, StoreError, is_shortage, sql},
 };
@@ -175,6 +175,7 @@ pub struct NewCase {
     pub by: String,
     pub data: Value,
     pub key: Result<Option<String>, Failure>,
+    pub provenance: Option<Provenance>,
 }
 
 #[async_trait]

@@ -142,8 +142,10 @@ impl Outlet {
     /// The same, for the row at this line of a file.
     pub fn json_from(&self, out: Out, file: Option<&Provenance>, line: i64) -> Value {
         let mut json = self.json(out);
-        if let (Self::Queue { .. }, Value::Array(parts), Some(file)) = (self, &mut json, file) {
-            parts.push(json!(file.at_line(line)));
+        match (self, &mut json, file) {
+            (Self::Queue { .. }, Value::Array(parts), Some(file)) => parts.push(json!(file.at_line(line))),
+            (Self::Case(_), data, Some(file)) => *data = Value::Array(vec![data.take(), json!(file.at_line(line))]),
+            _ => {}
         }
         json
     }
@@ -163,8 +165,15 @@ impl Outlet {
             Self::Case(name) => {
                 let cases = work.apis()?.cases;
                 let opener = |record: Option<RecordId>| record.map_or(by.clone(), |id| format!("record {id} of {by}"));
-                let all = rows.into_iter().map(|(record, data)| cases.prepare(name, opener(record), data));
-                Ok(Delivery::Cases(name, all.collect()))
+                let mut all = Vec::new();
+                for (record, mut data) in rows {
+                    // A case's data is an object, and a file's row has its place beside that.
+                    let place = data.as_array_mut().and_then(Vec::pop);
+                    let provenance = place.map(serde_json::from_value).transpose()?;
+                    let data = data.as_array_mut().and_then(Vec::pop).unwrap_or(data);
+                    all.push(NewCase { provenance, ..cases.prepare(name, opener(record), data) });
+                }
+                Ok(Delivery::Cases(name, all))
             }
             Self::Table(_) | Self::File(_) => anyhow::bail!("only a queue or a case is sent rows"),
         }

@@ -17,6 +17,7 @@ impl CaseLook for IngestDetail {
             column("Stage").text(self.stage),
             if has_ended { column("Progress") } else { gauge(ingest_progress(self), case.status) }.spare(1),
             column("Rows").count(ingest_progress(self).0).spare(3),
+            column("Rejected").trouble(self.stages.iter().map(|run| run.rejected).sum()).spare(1),
             started(case, clock),
             column("Awaits").text(self.awaited.join(", ")).clips_to(12).spare(4),
             error(case),

@@ -33,6 +33,8 @@ impl CaseLook for JobDetail {
             Some(AutoComplete::WhenDone) => "when done".into(),
             Some(AutoComplete::At(at)) => clock.full(at),
         };
+        let is_tuned = self.tuning.as_ref().is_some_and(|tuning| tuning.rate.is_some());
+        let unless_tuned = if is_tuned { ", after the tuning" } else { "" };
         let (done, total) = job_progress(self);
         if total == 0 {
             sheet.text(muted(NO_KEYS));
@@ -43,6 +45,13 @@ impl CaseLook for JobDetail {
         sheet
             .remark(Tone::Bad, case.error.as_ref())
             .remark(Tone::Warning, self.note.as_ref())
+            .remark(
+                Tone::Warning,
+                self.halt
+                    .as_ref()
+                    .filter(|_| case.status == CaseStatus::Active && self.left > 0)
+                    .map(|halt| format!("It stands still: {halt}")),
+            )
             .remark(Tone::Busy, tuned(self.tuning.as_ref(), clock))
             .gap()
             .maybe("Not yet queued", (self.remaining > 0).then(|| thousands(self.remaining)))
@@ -53,7 +62,7 @@ impl CaseLook for JobDetail {
             .maybe("Source", parameters.source.as_ref())
             .maybe("Access group", parameters.access_group.as_ref())
             .maybe("Off hours", parameters.off_hours)
-            .maybe("Rate limit", parameters.rate.map(|rate| format!("{rate} a second")))
+            .maybe("Rate limit", parameters.rate.map(|rate| format!("{rate} a second{unless_tuned}")))
             .maybe("Stops at", parameters.max_failures.map(|max| counted(max.into(), "failure")))
             .field("Auto-complete", auto_complete)
             .field("Keeps rows", counted(parameters.keep_days.into(), "day"));

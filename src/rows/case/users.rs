@@ -47,6 +47,7 @@ impl CaseLook for UserDetail {
             .maybe("Key", self.key.as_ref())
             .maybe("Outcome", self.outcome.as_ref())
             .maybe("Parent", self.parent)
+            .maybe("Came from", self.origin.as_ref())
             .list("Actions", &self.actions)
             .maybe("Goal", self.goal.map(|at| clock.full(at)))
             .maybe("Deadline", self.deadline.map(|at| clock.full(at)));

@@ -11,7 +11,7 @@ use crate::{
         RecordEdit, Ticket,
         records::{self, bulk::BulkAction},
     },
-    model::{Done, Intent, JsonSize, Plan, RecordId, RecordKind, mask_json, parsed_or_text, storable, unmask},
+    model::*,
     service::Service,
     store::Tx,
 };
@@ -25,12 +25,22 @@ struct EditArgs {
 
 pub fn commands() -> Vec<ActionCommand> {
     let about = "Replace the payload of a failed or held record, keeping the original";
-    let command = ActionCommand::new("record", "edit", |EditArgs { id, payload }| Intent::Edit(id, payload));
+    let command = ActionCommand::new("record", "edit", |EditArgs { id, payload }| Intent::Edit(id, payload, None));
     vec![command.help(about, &[r#"1042 '{"account":42}'"#])]
 }
 
-pub async fn plan(service: &Service, mut plan: Plan, id: RecordId, payload: String) -> Result<Plan> {
+pub async fn plan(
+    service: &Service,
+    mut plan: Plan,
+    id: RecordId,
+    payload: String,
+    opened: Option<Seen>,
+) -> Result<Plan> {
     let mut tx = service.db.read().await?;
+    if let Some(opened) = opened {
+        let is_as_opened = tx.optional::<Ticket>(Ticket::by_ids([id])).await?.is_some_and(|now| now.is_as(opened));
+        ensure!(is_as_opened, "record {id} has changed since the editor was opened; leave it, and press E again");
+    }
     let edit = work_out(service, &mut tx, id, &payload).await?;
     for case_type in &service.case_types.0 {
         plan.warnings.extend(case_type.describe_edit(&mut tx, &edit).await?);
@@ -71,6 +81,8 @@ async fn work_out(service: &Service, tx: &mut Tx, id: RecordId, payload: &str) -
     unmask(&mut new, &old)?;
     if service.config.queue(&ticket.queue).mask {
         mask_json(&mut new);
+    } else {
+        refuse_stray_masks(&new, &old)?;
     }
     let case = records::by_ids(tx, &[id]).await?.pop().and_then(|record| record.case);
     Ok(RecordEdit { ticket, case, old, new })

@@ -9,8 +9,9 @@ use crate::{
     engine::records,
     flows::rejects,
     ingest::{self, mend},
-    model::{CaseId, Done, Intent, Plan, Time, mask_cards},
+    model::{CaseId, Done, Intent, Plan, Seen, State, Time, mask_cards},
     service::Service,
+    store::audit,
 };
 
 #[derive(clap::Args)]
@@ -86,5 +87,8 @@ pub async fn mend(context: ActionContext<'_>, case: CaseId, line: i64, typed: St
     let row = mend::work_out(&mut tx, &context.service.config, case, line, &typed).await?;
     let record = row.queue(&mut tx, case, line, context.by).await?;
     let message = format!("Queued line {line} of {case} as record {record}");
-    Ok(Done { changed: Some(1), ..context.commit(tx, "case mend", &case.to_string(), &message).await? })
+    let entry = context.log(&mut tx, "case mend", &case.to_string(), &message).await?;
+    audit::add_records(&mut tx, entry, &[Seen(record, State::Ready, 0, 0)]).await?;
+    tx.commit().await?;
+    Ok(Done { changed: Some(1), ..Done::saying(message) })
 }

@@ -41,10 +41,11 @@ pub fn commands() -> Vec<ActionCommand> {
 }
 
 pub async fn plan(service: &Service, mut plan: Plan, of: Tunable, form: TuneForm) -> Result<Plan> {
-    version::pin(service, &mut plan, vec![Dependency::Tuning(of.clone())]).await?;
+    let (name, lane) = of.lane();
+    let dependencies = vec![Dependency::Tuning(of.clone()), Dependency::Definition(format!("queues.{name}"))];
+    version::pin(service, &mut plan, dependencies).await?;
     let now = plan.basis.made_at;
     let zone = service.config.timezone;
-    let (name, lane) = of.lane();
     let mut tx = service.db.read().await?;
     let before = Tunings::read(&mut tx).await?;
     let queues = service.queues(&mut tx).await?;
@@ -117,6 +118,9 @@ pub async fn plan(service: &Service, mut plan: Plan, of: Tunable, form: TuneForm
             ends.map(|ends| format!("; as it is, it ends about {}", at(ends))).unwrap_or_default()
         ),
     });
+    if new_end.is_some() && rate != new.limit {
+        plan.details.push("That is at best. The real pace shows within a minute.".into());
+    }
     if matches!(queue.status, Activity::Stopped | Activity::Paused | Activity::Unserved) {
         plan.warnings.push(format!("The queue {name} is {}, and tuning does not change that.", queue.status));
     }
@@ -167,7 +171,15 @@ fn wanted(
         "a tuning lasts for {} at most; for longer, change the configuration",
         span(LONGEST)
     );
-    Ok(Some(Tuning { of: of.clone(), threads, rate, until, by: service.session.user.clone(), reason: None }))
+    Ok(Some(Tuning {
+        of: of.clone(),
+        threads,
+        rate,
+        since: now,
+        until,
+        by: service.session.user.clone(),
+        reason: None,
+    }))
 }
 
 pub async fn perform(context: ActionContext<'_>, of: Tunable, form: TuneForm) -> Result<Done> {
@@ -179,7 +191,8 @@ pub async fn perform(context: ActionContext<'_>, of: Tunable, form: TuneForm) ->
     let message = match wanted(service, &of, &form, current.of(&queue, lane), context.plan.basis.made_at)? {
         Some(tuning) => {
             ensure!(tuning.until > tx.now(), "nothing was changed: that time has passed since this was shown");
-            tunings::set(&mut tx, &Tuning { reason: context.reason.map(Into::into), ..tuning.clone() }).await?;
+            let since = tx.now();
+            tunings::set(&mut tx, &Tuning { since, reason: context.reason.map(Into::into), ..tuning.clone() }).await?;
             format!("Tuned {of} until {}. {change}", tuning.until.brief(tx.now(), service.config.timezone))
         }
         None => {

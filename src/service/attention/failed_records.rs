@@ -108,6 +108,10 @@ async fn given_up(tx: &mut Tx, tallies: &[Tally]) -> Result<Option<(String, Reco
         }
         tickets.extend(oldest);
     }
+    if let Some(job) = tickets.iter().find_map(|ticket| ticket.kind.lane_owner(ticket.lane)) {
+        let filter = RecordFilter { case: Some(job), failed: true, ..RecordFilter::default() };
+        return Ok(Some((format!("--case {job} --failed"), RecordChoice::Filters(vec![filter]))));
+    }
     let ids = Vec::from_iter(tickets.iter().take(SAMPLE).map(|ticket| ticket.id));
     let arguments = Vec::from_iter(ids.iter().map(RecordId::to_string)).join(" ");
     Ok((!ids.is_empty()).then_some((arguments, RecordChoice::Ids(ids))))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::scene::Scene;
+use super::{nodes::START_A_NODE, scene::Scene};
 use crate::{engine::counters::times::Times, model::*, service::queries::forecast::Present};
 
 /// A queue's times of the last so long are compared with those of the week before.
@@ -54,8 +54,9 @@ pub async fn finish(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         let item = |remedy: String| {
             Rule::LateFinish.warning(&subject, message, remedy, Target::Forecast).critical_if(limit < scene.now)
         };
-        let item = match tunable {
-            Some(of) if one.stopped_with.is_some() => {
+        let item = match (one.halted.clone(), tunable) {
+            (Some((Halt::Unserved, _)), _) => item(START_A_NODE.into()),
+            (Some((Halt::Stopped(of), _)), _) => {
                 let (remedy, intent) = match of {
                     Tunable::Job(id) => (format!("case reactivate {id}"), Intent::Case(id, CaseAction::Reactivate)),
                     Tunable::Queue(name) => {
@@ -64,16 +65,16 @@ pub async fn finish(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
                 };
                 item(format!("batchq {remedy}")).in_console("A reactivates it").offering(intent)
             }
-            Some(of) => {
+            (_, Some(of)) => {
                 let (command, target) = of.command();
                 let item = item(format!("batchq {command} {target} --threads N --rate N --for 1h"));
                 item.in_console("C gives it more threads or a higher rate")
                     .offering(Intent::Tune(of, TuneForm::default()))
             }
-            None if one.is_going => {
+            _ if one.is_going => {
                 item("see what holds it up with batchq running".into()).in_console("r shows what is running")
             }
-            None => item(format!("start it sooner, or tell those who wait for it: batchq schedule run {name}"))
+            _ => item(format!("start it sooner, or tell those who wait for it: batchq schedule run {name}"))
                 .in_console("R runs it now")
                 .offering(Intent::RunSchedule(name.as_str().into(), None)),
         };

@@ -10,7 +10,7 @@ use crate::{
     model::*,
 };
 
-const START_A_NODE: &str = "start a node: batchq serve";
+pub const START_A_NODE: &str = "start a node: batchq serve";
 const START_A_FIT_NODE: &str = "start a node that has it in its configuration and its node types";
 
 /// A trouble that ends sooner is not worth a look.

@@ -52,7 +52,11 @@ impl Service {
         }
         all.extend(present.queues.iter().filter_map(|queue| self.backlog(queue, present.due, now)));
         for one in &mut all {
-            let ends = one.stopped_with.map(|work| now + NOTICE + work).or(one.ends).unwrap_or(one.starts);
+            let ends = match one.halted {
+                Some((Halt::Stopped(_), work)) => now + NOTICE + work,
+                Some((Halt::Unserved, work)) => now + work,
+                None => one.ends.unwrap_or(one.starts),
+            };
             one.is_late = one.finish_by.is_some_and(|limit| ends.max(now) > limit);
         }
         all.sort_by_key(|one| (!one.is_going, one.is_going && !one.is_late, one.starts));
@@ -66,16 +70,17 @@ impl Service {
         for case in jobs {
             let Some((job, starts)) = case.job().and_then(|job| Some((job, job.working_since?))) else { continue };
             let limit = self.config.jobs.get(&case.name).and_then(|job| job.finish_by);
-            let basis = match (case.status, job.forecast) {
-                (CaseStatus::Stopped, _) => format!("it is stopped, with {} left", counted(job.left, "record")),
-                (_, Some(_)) => format!("{} left, at its pace", counted(job.left, "record")),
+            let left = counted(job.left, "record");
+            let basis = match (&job.halt, job.forecast) {
+                (Some(halt), _) => format!("{left} left, and {halt}"),
+                (_, Some(ends)) => format!("{left} left, at its pace{}", while_tuned(job.speed, ends)),
                 _ => "it has no pace to go by yet".into(),
             };
             let finish_by = limit.map(|limit| limit.after(starts, self.config.timezone));
             all.push(Outlook {
                 case: Some(case.id),
                 ends: job.forecast,
-                stopped_with: (case.status == CaseStatus::Stopped).then(|| work(job.left, job.speed)),
+                halted: job.halt.clone().map(|halt| (halt, work(job.left, job.speed))),
                 finish_by,
                 ..going(case.part(), starts, basis)
             });
@@ -122,14 +127,12 @@ impl Service {
             runs.iter().find(|run| run.case.is_some() || run.record.is_some()).filter(|run| run.is_going())
         {
             let own = all.iter().position(|one| one.case.is_some() && one.case == run.case).map(|at| all.remove(at));
-            let stopped_with = own.as_ref().and_then(|own| own.stopped_with);
+            let halted = own.as_ref().and_then(|own| own.halted.clone());
             let expected =
                 [usual, longest].into_iter().flatten().map(|took| run.fired_at + took).find(|end| *end >= now);
             let (ends, basis) = match (own, usual) {
                 (Some(own), _)
-                    if own.ends.is_some()
-                        || stopped_with.is_some()
-                        || (own.kind == PartKind::Job && expected.is_none()) =>
+                    if own.ends.is_some() || halted.is_some() || (own.kind == PartKind::Job && expected.is_none()) =>
                 {
                     (own.ends, own.basis)
                 }
@@ -145,7 +148,7 @@ impl Service {
                 case: run.case,
                 ends,
                 finish_by: finish_by(due_at),
-                stopped_with,
+                halted,
                 ..going(part.clone(), run.fired_at, basis)
             });
         }
@@ -182,12 +185,20 @@ impl Service {
             return None;
         }
         let records = counted(queue.due, "record");
+        let halt = match queue.status {
+            Activity::Stopped => Some(Halt::Stopped(Tunable::Queue(queue.name.clone()))),
+            Activity::Unserved => Some(Halt::Unserved),
+            _ => None,
+        };
         let basis = match (queue.status, queue.drains_at, queue.speed.rate()) {
+            _ if let Some(halt) = &halt => format!("{records}, and {halt}"),
             (_, Some(_), _) if queue.name == QueueName::jobs() => "when the last of its jobs ends".into(),
             (_, Some(_), _) if queue.hangs_since(now).is_some() => {
                 format!("{records}, behind one that hangs and may do so until its time-out")
             }
-            (_, Some(_), Some(rate)) => format!("{records}, at {} a second", (rate * 100.0).round() / 100.0),
+            (_, Some(ends), Some(rate)) => {
+                format!("{records}, at {} a second{}", (rate * 100.0).round() / 100.0, while_tuned(queue.speed, ends))
+            }
             (Activity::Active | Activity::OffHours, ..) => format!("{records}, and no pace to go by yet"),
             (status, ..) => format!("{records}, and it is {status}"),
         };
@@ -195,9 +206,13 @@ impl Service {
         // In off hours nothing can end before they do.
         let ends =
             queue.drains_at.or(queue.resumes_at.filter(|at| finish_by.is_some_and(|limit| *at > limit.max(now))));
-        let stopped_with = (queue.status == Activity::Stopped).then(|| work(queue.due, queue.speed));
-        Some(Outlook { ends, finish_by, stopped_with, ..going(PartKind::Queue.named(&queue.name), starts, basis) })
+        let halted = halt.map(|halt| (halt, work(queue.due, queue.speed)));
+        Some(Outlook { ends, finish_by, halted, ..going(PartKind::Queue.named(&queue.name), starts, basis) })
     }
+}
+
+fn while_tuned(speed: Speed, ends: Time) -> &'static str {
+    if speed.then.is_some_and(|(until, _)| until < ends) { " until its tuning ends" } else { "" }
 }
 
 fn work(records: i64, speed: Speed) -> Duration {
@@ -214,7 +229,7 @@ fn going(PartName { kind, name }: PartName, starts: Time, basis: String) -> Outl
         ends: None,
         finish_by: None,
         is_late: false,
-        stopped_with: None,
+        halted: None,
         basis,
         later: Vec::new(),
         is_frequent: false,

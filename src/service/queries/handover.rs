@@ -3,7 +3,10 @@
 use anyhow::Result;
 
 use crate::{
-    engine::cluster::{stops::Stops, tunings::Tunings},
+    engine::{
+        cases::AnyCase,
+        cluster::{stops::Stops, tunings::Tunings},
+    },
     model::*,
     service::{Service, approvals},
     store::audit,
@@ -27,6 +30,14 @@ impl Service {
 
         let mut tx = self.db.read().await?;
         let stopped = Stops::read(&mut tx).await?.all().map(|(what, stop)| StoppedThing { what, stop }).collect();
+        let mut tuned = Vec::new();
+        for tuning in Tunings::read(&mut tx).await?.0 {
+            let has_ended = match tuning.of {
+                Tunable::Job(id) => AnyCase::peek(&mut tx, id).await?.is_none_or(|job| job.status.is_resolved()),
+                Tunable::Queue(_) => false,
+            };
+            tuned.extend((!has_ended).then_some(tuning));
+        }
         let filter = AuditFilter::default();
         let bounds = [Some(since), None];
         let newest = Paging::first(MAX_ACTIONS, Direction::Descending);
@@ -35,12 +46,12 @@ impl Service {
         actions.retain(|entry| entry.target != audit::SHIFT);
         Ok(Handover {
             notes: audit::shift_notes(&mut tx, since).await?,
-            tuned: Tunings::read(&mut tx).await?.0,
             proposed: approvals::waiting(&mut tx).await?,
             since,
             at,
             alerts,
             stopped,
+            tuned,
             going,
             running,
             work,

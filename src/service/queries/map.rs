@@ -14,7 +14,7 @@ use crate::{
 impl Service {
     pub async fn map(&self) -> Result<Vec<MapPart>> {
         let new = |(part, to): (PartName, _)| {
-            (part.clone(), MapPart { part, to, waiting: 0, failed: 0, status: None, is_worst: false })
+            (part.clone(), MapPart { part, to, waiting: 0, failed: 0, status: None, is_worst: false, job: None })
         };
         let mut parts = BTreeMap::from_iter(self.config.topology().into_iter().map(new));
         let mut tx = self.db.read().await?;
@@ -45,10 +45,14 @@ impl Service {
         for listener in self.listeners(&mut tx).await? {
             add(PartKind::Listener.named(listener.name), 0, listener.error.is_some().into(), Some(listener.status));
         }
+        let mut jobs = BTreeMap::<_, Vec<_>>::new();
         for status in [CaseStatus::Active, CaseStatus::Stopped, CaseStatus::PendingCompletion] {
             for case in self.jobs_with(&mut tx, status).await? {
                 let stopped = (status == CaseStatus::Stopped).then_some(Activity::Stopped);
                 case.job().inspect(|job| add(case.part(), job.left, job.tracker.failed, stopped));
+                jobs.entry(case.part())
+                    .or_default()
+                    .extend((status != CaseStatus::PendingCompletion).then_some(case.id));
             }
         }
         let since = tx.now() - DAY;
@@ -69,6 +73,9 @@ impl Service {
             add(PartKind::Case.named(name), 0, stuck, None);
         }
         let mut parts = Vec::from_iter(parts.into_values());
+        for part in &mut parts {
+            part.job = if let Some([only]) = jobs.get(&part.part).map(Vec::as_slice) { Some(*only) } else { None };
+        }
         // Open cases are no backlog.
         let backlog = |part: &MapPart| if part.part.kind == PartKind::Case { 0 } else { part.waiting };
         let is_halted =

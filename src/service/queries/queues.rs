@@ -82,12 +82,10 @@ impl Service {
                 let spec = self.work.queues.iter().find(|spec| spec.name == queue.name);
                 let policy = spec.and_then(|spec| spec.policy.as_ref()).filter(|_| !queue.name.is_schedule());
                 // Nothing says when a record that hangs will end, but its time-out.
-                let free_at =
-                    queue.hangs_since(now).zip(policy).map_or(now, |(since, policy)| now.max(since + policy.timeout));
-                queue
-                    .speed
-                    .rate()
-                    .and_then(|rate| queue.speed.finish(queue.due, rate, |work| policy?.finish(free_at, work)))
+                let timed_out =
+                    queue.hangs_since(now).zip(policy).map(|(since, policy)| now.max(since + policy.timeout));
+                let after = |work| policy?.finish(timed_out.unwrap_or(now), work);
+                queue.speed.rate().and_then(|rate| queue.speed.finish(queue.due, rate, after)).or(timed_out)
             };
             queue.drains_at.take_if(|_| !matches!(queue.status, Activity::Active | Activity::OffHours));
             let left = queue.drains_at.filter(|_| queue.waiting > 0).map(|at| at.since(now));
@@ -145,7 +143,7 @@ impl Service {
             let own =
                 |(policy, threads): &(&Policy, usize)| Pacing { threads: over_all_nodes(*threads), limit: policy.rate };
             let speed = Speed {
-                lately: throughput.pace(name, None, RATE_SPANS),
+                lately: throughput.pace(name, None, RATE_SPANS, tuning.map(|tuning| tuning.since)),
                 each: None,
                 threads: over_all_nodes(settings.as_ref().map_or(0, |settings| settings.threads)),
                 limit: settings.as_ref().and_then(|settings| settings.rate),

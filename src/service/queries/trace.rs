@@ -220,14 +220,23 @@ impl TraceWalk<'_> {
         };
         let own = case.users().map(|own| {
             let step = own.step.as_ref().map(|step| format!("at {step}"));
-            [own.key.as_ref().map(|key| format!("key {key}")), step.or(own.outcome.clone()), own.columns_in_words()]
+            let line = own.origin.as_ref().map(Provenance::to_string);
+            [
+                line,
+                own.key.as_ref().map(|key| format!("key {key}")),
+                step.or(own.outcome.clone()),
+                own.columns_in_words(),
+            ]
         });
         let facts = own.into_iter().flatten().chain([case.error.clone()]).flatten();
+        let file = case.users().and_then(|own| own.origin.as_ref());
         let kind = if id.kind == CaseKind::Flow { TraceKind::Flow } else { TraceKind::Case };
         let node = TraceNode {
             ended_at: case.resolved_at,
             name: case.name.clone(),
             detail: Vec::from_iter(facts).join("; "),
+            line: file.and_then(|file| file.line),
+            file: file.map(|file| file.name.clone()),
             subject: Some(Subject::Case(id)),
             ..TraceNode::new(kind, id, TraceStatus::Case(case.status), case.created_at)
         };

@@ -121,3 +121,43 @@ fn an_idle_console_writes_under_200_bytes_for_each_second_on_its_clock() {
     });
     assert!(console.written.len() - before < 2000, "{} bytes", console.written.len() - before);
 }
+
+#[test]
+fn an_editor_does_not_undo_an_edit_that_was_made_while_it_was_open() {
+    let site = Site::sqlite();
+    site.configure("[queues.pay]\nhandler = { command = ['false'] }\nmax_attempts = 1");
+    site.ok(r#"queue add pay --key 1 {"to":"A","amount":5}"#);
+    site.drain();
+    let mut console = Console::open(&site, "--attach", 120, 36);
+    console.shows("command-failed").press(":1\r").shows("E edit").press("E").shows("It is JSON");
+    site.ok(r#"record edit 1 {"to":"B","amount":5}"#);
+    console.press(&[DOWN, DOWN, END, "0", CTRL_S].concat()).shows("has changed since the editor was opened");
+    assert_eq!(site.json("record show 1")["payload"].to_string(), r#"{"to":"B","amount":5}"#);
+}
+
+#[test]
+fn a_queue_that_was_edited_under_the_form_is_not_tuned() {
+    let site = Site::sqlite();
+    let settings = |threads| format!("[queues.pay]\nhandler = {{ sql = 'SELECT 1' }}\nthreads = {threads}");
+    site.configure(&settings(3));
+    let mut console = Console::open(&site, "", 120, 36);
+    console.shows("1 node").press(":map\r").shows("C tune").press("C").shows("Tune queue pay");
+    console.press("8\r").shows("From 3 threads");
+    site.configure(&settings(20));
+    site.ok("reload");
+    console.press("y\r").shows("[queues.pay] has been edited");
+    assert!(site.json("queue list")["tuned_until"].is_null());
+}
+
+#[test]
+fn a_job_is_tuned_stopped_and_reactivated_on_the_map() {
+    let site = Site::sqlite();
+    site.configure("[jobs.fix]\nselect = \"SELECT 'a' AS key UNION SELECT 'b'\"\nhandler = { sql = 'SELECT 1' }");
+    site.ok("job create fix --rate 0.001 --activate");
+    let mut console = Console::open(&site, "", 120, 36);
+    console.shows("BJ-1").press(":map\r").shows("job fix").press("/fix\r").shows("C tune").press("C");
+    console.shows("Tune BJ-1").press("\t0.002\r").confirm("", "0.002 a second").shows("Tuned");
+    console.confirm("S", "Stop BJ-1").shows("A reactivate").confirm("A", "it is tuned to 0.002 a second");
+    console.shows("S stop");
+    assert_eq!(site.json("case show BJ-1")["status"], "Open-Active");
+}

@@ -16,6 +16,7 @@ fn an_edit_keeps_the_original_and_what_a_mask_stood_for(site: Site) {
     assert_has(site.fails(1, "record edit 1 {"), &["not JSON"]);
     let same = site.json("record show 1")["payload"].to_string();
     assert_has(site.fails(1, ["record", "edit", "1", &same]), &["has that payload already"]);
+    assert_has(site.fails(1, r#"record edit 1 {"n":1,"card":"****4444"}"#), &["****4444 stands for no card number"]);
     for n in [-2, 3] {
         site.ok(format!(r#"record edit 1 {{"n":{n},"card":"****1111"}}"#));
     }

@@ -181,7 +181,7 @@ fn rows_that_a_queue_listener_rejects_need_attention(site: Site) {
     send(&site, "a.csv", "id,amount\n1,5\n2,\n3,\n");
     completed(&site, "a.csv");
     let status = || site.run("status --json").stdout;
-    assert_has(status(), &["completed without 2 rejected rows", "batchq case rejects IN-1"]);
+    assert_has(status(), &["completed with 2 rejected rows", "batchq case rejects IN-1"]);
     site.ok("note IN-1 sent");
     assert!(!status().contains("rejected rows"));
 }

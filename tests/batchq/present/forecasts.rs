@@ -77,6 +77,18 @@ fn a_job_that_will_be_late_has_one_forecast_and_raises_an_alert_in_time(site: Si
         assert!(ends.iter().all(|end| *end > Utc::now() + TimeDelta::minutes(60)), "{ends:?}");
         ends.iter().all(|end| (*end - ends[0]).abs() < TimeDelta::minutes(1))
     });
+
+    node.stop();
+    let outlook = site.json("forecast");
+    assert!(outlook["is_late"] == true && outlook["ends"].is_null(), "{outlook}");
+    assert_has(text(&outlook["basis"]), &["no node is running it"]);
+    let node = site.serve();
+    site.ok("queue stop jobs");
+    assert_has(site.run("status").stdout, &["queue jobs is stopped", "batchq queue reactivate jobs"]);
+    site.ok("queue reactivate jobs");
+
+    site.ok("case tune BJ-1 --rate 5 --for 1h");
+    assert_eq!(site.json("forecast")["is_late"], false);
     site.ok("case tune BJ-1 --rate 0 --for 1h");
     site.comes_right();
     node.stop();
@@ -133,7 +145,7 @@ fn the_handover_has_what_the_next_shift_inherits(site: Site) {
 #[test]
 fn a_backlog_behind_a_record_that_hangs_is_not_about_to_end() {
     let site = Site::sqlite();
-    site.configure(&format!("{HANGS}rate = 10\nfinish_by = '{}'", in_minutes(30)));
+    site.configure(&format!("{HANGS}finish_by = '{}'", in_minutes(30)));
     site.add_lines("print", "{}\n".repeat(5)).wait();
     let _node = site.serve();
     site.wait_for_records(1, "In-progress");
@@ -148,9 +160,11 @@ fn a_stopped_queue_is_late_while_there_is_still_time_to_reactivate_it() {
     let settings = |limit| {
         format!("[queues.pay]\nhandler = {{ sql = 'SELECT 1' }}\nrate = 0.1\nfinish_by = '{}'", in_minutes(limit))
     };
+    site.configure(&settings(50));
+    site.add_lines("pay", "{}\n".repeat(360)).wait();
+    assert_eq!(lines(&site.list("forecast"), "is_late basis"), ["true 360 records, and no node is running it"]);
     site.configure(&settings(180));
     site.ok("queue stop pay");
-    site.add_lines("pay", "{}\n".repeat(360)).wait();
     assert_eq!(site.json("forecast")["is_late"], false);
     site.configure(&settings(110));
     let late = site.list("alert list").into_iter().find(|alert| alert["rule"] == "late-finish").unwrap();

@@ -42,7 +42,8 @@ fn a_flows_records_and_cases_lead_back_to_their_file(site: Site) {
         lines(&trace, "kind id line"),
         ["file day.csv null", "case IN-1 null", "flow DF-1 null", &format!("record {record} 2")]
     );
-    assert_eq!(lines(&site.list("trace RF-1"), "id"), ["day.csv", "IN-1", "DF-1", "RF-1"]);
+    assert_eq!(lines(&site.list("trace RF-1"), "id line"), ["day.csv null", "IN-1 null", "DF-1 null", "RF-1 4"]);
+    assert_has(site.ok("case show RF-1"), &["day.csv line 4"]);
     assert_has(site.ok("case show IN-1"), &["3 read: 2 taken, 1 left out"]);
 }
 

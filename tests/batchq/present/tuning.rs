@@ -63,6 +63,12 @@ fn an_active_job_is_tuned_apart_from_the_others(site: Site) {
     let jobs = ["BJ-1", "BJ-2"].map(|id| site.json(format!("case show {id}")));
     assert_eq!(jobs.each_ref().map(|job| text(&job["tracker"]["Completed"])), ["1", "3"]);
     assert_eq!(jobs[1]["parameters"]["rate"], 0.001);
+
+    site.ok("case tune BJ-1 --threads 2 --for 1h");
+    let is_handed_over = || site.json("handover")["tuned"].to_string().contains("BJ-1");
+    assert!(is_handed_over());
+    site.ok("case cancel BJ-1 --yes");
+    assert!(!is_handed_over());
 }
 
 #[test]
