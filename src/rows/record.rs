@@ -95,7 +95,7 @@ impl RowKind for Record {
             .maybe("SID", self.sid)
             .field_line("Marked read", self.marked_as_read.map(status))
             .field_line("Respond by", self.deadline.map(|day| clock.due_on(day)))
-            .field("Attempts", self.attempts)
+            .maybe("Attempts", (self.state != State::Running || self.attempts > 0).then_some(self.attempts))
             .maybe("Edits", (self.edits > 0).then_some(self.edits))
             .maybe("Queued by", self.queued_by.as_ref())
             .maybe("Access group", self.access_group.as_ref())

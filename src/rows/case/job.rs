@@ -54,7 +54,7 @@ impl CaseLook for JobDetail {
             )
             .remark(Tone::Busy, tuned(self.tuning.as_ref(), clock))
             .gap()
-            .maybe("Not yet queued", (self.remaining > 0).then(|| thousands(self.remaining)))
+            .maybe("To be queued", (self.remaining > 0).then(|| thousands(self.remaining)))
             .maybe("Ends about", self.forecast.map(|at| clock.full(at)))
             .field("Records", format_args!("{} Queued at once", thousands(parameters.records.into())))
             .field("Processing", if parameters.immediate { "immediate" } else { "through the jobs queue" })
