@@ -94,7 +94,7 @@ pub fn response(site: &Site) -> [(&'static str, f64); 3] {
             let (start, mut console) = (Instant::now(), Console::open(site, &["--attach"]).showing("an-old-cause"));
             let first = start.elapsed().as_secs_f64() * 1000.0;
             let slowest = views.iter().map(|(key, text)| console.press(key, text)).fold(0.0, f64::max);
-            [first, slowest, console.press("?", "Ctrl-L")]
+            [first, slowest, console.press("?", "Freeze the display")]
         })
         .collect();
     let median = |at: usize| percentile(runs.iter().map(|run| run[at]).collect(), 50);
