@@ -17,6 +17,16 @@ pub fn limit(config: &Config, case: CaseId, parameters: &JobParameters, tunings:
     lesser(Tuning::limit(tunings.of(&queue, case.number), parameters.rate), shared.filter(|_| !parameters.immediate))
 }
 
+/// Those that bear on a case: its own, and then its queue's unless it is immediate.
+pub fn tunings_of<'a>(
+    case: CaseId,
+    parameters: &JobParameters,
+    tunings: &'a Tunings,
+) -> impl Iterator<Item = &'a Tuning> {
+    let lanes = [case.number].into_iter().chain((!parameters.immediate).then_some(0));
+    lanes.filter_map(|lane| tunings.of(&QueueName::jobs(), lane))
+}
+
 /// What a case goes by on so many nodes; and when the first tuning that bears on it ends, with what it goes by then.
 pub fn pacing(
     config: &Config,
@@ -26,13 +36,12 @@ pub fn pacing(
     nodes: usize,
 ) -> (Pacing, Option<(Time, Pacing)>) {
     let queue = QueueName::jobs();
-    let lanes = [case.number].into_iter().chain((!parameters.immediate).then_some(0));
     let under = |tunings: &Tunings| {
-        let tuned = lanes.clone().find_map(|lane| tunings.of(&queue, lane)?.threads);
+        let tuned = tunings_of(case, parameters, tunings).find_map(|tuning| tuning.threads);
         let threads = tuned.or(config.queue(&queue).threads).unwrap_or(1);
         Pacing { threads: threads * nodes, limit: limit(config, case, parameters, tunings) }
     };
-    let end = lanes.clone().filter_map(|lane| Some(tunings.of(&queue, lane)?.until)).min();
+    let end = tunings_of(case, parameters, tunings).map(|tuning| tuning.until).min();
     (under(tunings), end.map(|end| (end, under(&tunings.after(end)))))
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{
     case::{Job, JobCase, KeySource, TrackerCounts, definition},
-    pace::{hours, pacing},
+    pace::{hours, pacing, tunings_of},
 };
 use crate::{
     config::Config,
@@ -88,7 +88,7 @@ async fn halt(tx: &mut Tx, case: &JobCase, nodes: usize) -> Result<Option<Halt>>
 async fn speed(tx: &mut Tx, config: &Config, case: &JobCase, tunings: &Tunings, nodes: usize) -> Result<Speed> {
     let queue = QueueName::jobs();
     let (records, millis) = case.progress.worked;
-    let tuned_at = [case.id.number, 0].into_iter().filter_map(|lane| Some(tunings.of(&queue, lane)?.since)).max();
+    let tuned_at = tunings_of(case.id, &case.progress.parameters, tunings).map(|tuning| tuning.since).max();
     let lately = Throughput::read(tx).await?.pace(&queue, Some(case.id.number), RATE_SPANS, tuned_at);
     let lately =
         if lately > 0.0 || tuned_at.is_some() { lately } else { records as f64 * 1000.0 / millis.max(1) as f64 };

@@ -46,18 +46,17 @@ impl Erasure {
 
     /// What stays, a sentence for each reason.
     pub fn warnings(&self) -> Vec<String> {
-        let name = |subject: &Subject| match subject {
-            Subject::Approval(id) => format!("approval {id}"),
-            _ => format!("{} {}", subject.kind(), subject.id()),
-        };
         let left = |finished: bool| {
             let left = self.left.iter().filter(|left| left.finished == finished);
-            Vec::from_iter(left.map(|left| format!("{} ({})", name(&left.subject), left.status)))
+            Vec::from_iter(left.map(|left| format!("{} ({})", left.subject.in_words(), left.status)))
         };
         let lists = [
             ("Left, as not finished", left(false)),
             ("Left, as other work still needs it or it has only just finished", left(true)),
-            ("Left, as the value is in it but is no key or search field", self.mentions.iter().map(name).collect()),
+            (
+                "Left, as the value is in it but is no key or search field",
+                self.mentions.iter().map(|subject| subject.in_words()).collect(),
+            ),
         ];
         let sentence = |(why, names): (&str, Vec<String>)| {
             let more = names.len().checked_sub(MAX_NAMED + 1).map(|more| format!(", and {} more", more + 1));

@@ -30,6 +30,12 @@ impl Subject {
         }
     }
 
+    /// `record 7`, `case RF-1` or `approval 3`.
+    pub fn in_words(self) -> String {
+        let id = if let Self::Approval(id) = self { id.to_string() } else { self.id() };
+        format!("{} {id}", self.kind())
+    }
+
     /// The record or the case that a case's `created_by` names.
     pub fn opener(by: &str) -> Option<Self> {
         if let Some(row) = by.strip_prefix("call ") {

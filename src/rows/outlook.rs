@@ -27,8 +27,10 @@ impl Query for Forecasts {
             let all = service.forecast().await?;
             let Self::Timeline(reach) = *self else { return items(all, Item::Outlook) };
             let mut rows: Vec<Outlook> = Vec::new();
-            let horizon = service.db.now() + if *self == Self::TONIGHT { DAY * 2 } else { reach };
-            for mut one in all.into_iter().filter(|one| one.starts <= horizon || one.is_late) {
+            // The first view lists every run, and a chosen period only its own.
+            let is_listed =
+                |one: &Outlook| *self == Self::TONIGHT || one.is_late || one.starts <= service.db.now() + reach;
+            for mut one in all.into_iter().filter(is_listed) {
                 // A Visa connection has a schedule for each of its queue types, and one line.
                 let connection = one.name.split_once('/').filter(|_| one.kind == PartKind::Schedule);
                 if let Some((connection, _)) = connection {

@@ -7,7 +7,7 @@ use crate::widgets::theme;
 pub struct TraceOf(pub Subject);
 
 pub fn trace_of(subject: Subject) -> RowLink {
-    RowLink::list(format!("Trace of {} {}", subject.kind(), subject.id()), TraceOf(subject), "")
+    RowLink::list(format!("Trace of {}", subject.in_words()), TraceOf(subject), "")
 }
 
 impl Query for TraceOf {

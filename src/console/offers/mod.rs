@@ -14,7 +14,7 @@ use super::{
     screen::Pane,
     views::View,
 };
-use crate::model::{Case, CaseDetail, CaseKind, ExportFormat, Intent, Record, Subject, counted};
+use crate::model::{Case, CaseDetail, CaseKind, ExportFormat, Intent, Record, counted};
 use crate::rows::{GraphsOf, Item, ListStyle, RowLink, StoryOf, remedy};
 
 /// A word for the footer, which may be empty, and the command.
@@ -50,8 +50,7 @@ pub fn open(app: &App) -> Offered {
     let Some(shown) = screen.detail.shown().filter(|_| screen.list().is_none()) else { return own };
     let mut others = shown.further_links();
     for subject in screen.detail.mentions(&app.session.prefixes, app.clock()) {
-        let name = if let Subject::Approval(id) = subject { id.to_string() } else { subject.id() };
-        others.push((format!("{} {name}", subject.kind()), RowLink::page(subject)));
+        others.push((subject.in_words(), RowLink::page(subject)));
     }
     let others = others.into_iter().map(|(name, link)| (name, Command::Open(link)));
     let mut options = Vec::from_iter(

@@ -111,8 +111,8 @@ pub async fn require(service: &Service, tx: &mut Tx, basis: &Basis) -> Result<()
             Dependency::Tuning(of) => format!("the tuning of {of} has changed"),
             Dependency::Owner(subject) => {
                 match service.work_on(tx, &[*subject]).await?.pop().and_then(|item| item.owner) {
-                    Some(owner) => format!("{owner} has taken {} {}", subject.kind(), subject.id()),
-                    None => format!("{} {} has been given back or has moved on", subject.kind(), subject.id()),
+                    Some(owner) => format!("{owner} has taken {}", subject.in_words()),
+                    None => format!("{} has been given back or has moved on", subject.in_words()),
                 }
             }
         };

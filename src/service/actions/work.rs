@@ -70,8 +70,7 @@ pub async fn shift_note(context: ActionContext<'_>) -> Result<Done> {
 
 fn named(subjects: &[Subject]) -> String {
     match subjects {
-        [Subject::Approval(id)] => format!("approval {id}"),
-        [only] => format!("{} {}", only.kind(), only.id()),
+        [only] => only.in_words(),
         _ => counted(subjects.len() as i64, "item"),
     }
 }

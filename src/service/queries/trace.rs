@@ -47,7 +47,7 @@ impl Service {
             }
         }
         if walk.nodes.is_empty() {
-            bail!("nothing is kept of {} {} to trace; finished work is pruned", traced.kind(), traced.id());
+            bail!("nothing is kept of {} to trace; finished work is pruned", traced.in_words());
         }
         Ok(walk.nodes)
     }
