@@ -159,11 +159,15 @@ impl Identity {
         if steady < self.timeout {
             return Ok(());
         }
+        // SQLite's lock is not fair, so a node may still wait for it after we have had it again.
+        let waiting_since = self.db.held_since().map(|(_, since)| since);
         let mut tx = self.db.read().await?;
         let select = "SELECT id, name, expires_at, expires_at - heartbeat_at FROM bq_nodes";
         let nodes: Vec<(NodeId, String, Time, i64)> = tx.all(sql!(select)).await?;
         let is_dead = |(_, _, expires_at, timeout_millis): &(_, _, Time, i64)| {
-            *expires_at <= last_beat && i128::from(*timeout_millis) <= steady.as_millis() as i128
+            *expires_at <= last_beat
+                && i128::from(*timeout_millis) <= steady.as_millis() as i128
+                && waiting_since.is_none_or(|since| since > *expires_at)
         };
         let mut orphans = Vec::new();
         for queue in running_queues(&mut tx).await? {

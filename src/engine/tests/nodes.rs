@@ -63,7 +63,24 @@ async fn a_dead_node_is_judged_only_after_a_whole_timeout_of_our_own_beats(db: D
     assert_eq!((ticket.state, ticket.attempts, ticket.crashes), (State::Ready, 0, 1));
 }
 
+async fn a_node_that_has_waited_for_the_write_lock_since_it_was_alive_is_not_dead(db: Db) {
+    add(&db, &[(Some("a"), "ok")]).await;
+    let register = || Identity::register(&db, Vec::new(), Default::default(), TIMEOUT);
+    let late = Arc::new(register().await.unwrap());
+    let judge = register().await.unwrap();
+    take(&db, &lane(ONCE, &Arc::default()), late.hold_claim().number, 1, false).await;
+    let start = db.now();
+    db.advance_clock(TIMEOUT * 2);
+    for (waiting_since, state) in [(start, State::Running), (db.now(), State::Ready)] {
+        // PostgreSQL has no such lock.
+        let Some(_sign) = db.announce(crate::store::LockState::Locked, waiting_since) else { return };
+        judge.judge(start, judge.beat(&db).await.unwrap()).await.unwrap();
+        assert_eq!(tickets(&db).await[0].state, state);
+    }
+}
+
 on_both_databases!(
+    a_node_that_has_waited_for_the_write_lock_since_it_was_alive_is_not_dead,
     keys_keep_their_order_while_records_arrive_on_several_nodes,
     a_node_that_stops_hands_its_work_back_uncharged,
     a_dead_node_is_judged_only_after_a_whole_timeout_of_our_own_beats,
