@@ -6,11 +6,14 @@ use serde_json::Value;
 
 use super::{
     context::UserCases,
-    data::{Merge, within_limits},
+    data::within_limits,
     events::{Delivered, its_own},
-    session::CaseSession,
+    session::{CaseSession, Opened},
 };
-use crate::engine::{CaseApi, Claimed, EngineTx, Failure, NewCase, Outcome};
+use crate::{
+    config::CaseHandler,
+    engine::{CaseApi, Claimed, EngineTx, Failure, NewCase, Outcome},
+};
 
 #[async_trait]
 impl CaseApi for UserCases {
@@ -33,12 +36,38 @@ impl CaseApi for UserCases {
         session.look_up(name, &keys).await?;
         session.limit_time();
         let mut delivered = Vec::new();
+        let mut repeats = Vec::new();
         for new in all {
-            let opened = session.open_and_advance(name, new).await.map(|(id, is_new)| {
-                let note = (!is_new).then(|| format!("{id} was already open"));
-                (Outcome::Completed { note }, Some(id))
+            let by = new.by.clone();
+            let opened = session.open_and_advance(name, new, false).await.map(|(id, opened)| {
+                let outcome = match opened {
+                    Opened::New => Outcome::COMPLETED,
+                    Opened::Already => Outcome::Completed { note: Some(format!("{id} was already open")) },
+                    Opened::Before => {
+                        repeats.push((id, by));
+                        Outcome::Skipped {
+                            note: Some(format!("not opened again: {id} has had this key, and has ended")),
+                        }
+                    }
+                };
+                (outcome, Some(id))
             });
             delivered.push(its_own(opened)?);
+        }
+        // A flow's row has no record of its own to say so.
+        let (ids, senders): (Vec<_>, Vec<_>) = repeats.into_iter().unzip();
+        let mut done = 0;
+        while done < ids.len() {
+            session.flush().await?;
+            let count = session.load_some(&ids[done..]).await?;
+            for (id, by) in ids.iter().zip(&senders).skip(done).take(count) {
+                let now = session.now;
+                session
+                    .cases
+                    .entry(*id)
+                    .and_modify(|case| case.note(now, "came again, and was not opened twice", Some(by)));
+            }
+            done += count;
         }
         session.finish().await.map(|()| delivered)
     }
@@ -46,14 +75,11 @@ impl CaseApi for UserCases {
     async fn act(
         &self,
         tx: &mut EngineTx,
-        name: &str,
-        action: &str,
-        replaces: bool,
+        handler: &CaseHandler,
         records: Vec<(&Claimed, Value)>,
     ) -> Result<Vec<Delivered>> {
         let mut session = CaseSession::begin(tx, self).await?;
-        let merge = if replaces { Merge::Replace } else { Merge::Add };
-        let delivered = session.act_for(name, action, merge, records).await?;
+        let delivered = session.act_for(handler, records).await?;
         session.finish().await.map(|()| delivered)
     }
 }

@@ -4,47 +4,35 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    case::{Clocks, End, LoadedCase, Obstacle, StoredCase, Waiting, bad_data},
+    case::{Clocks, End, LastAction, LoadedCase, StoredCase, Waiting, bad_data},
     data::Merge,
     needs::Need,
     session::CaseSession,
 };
 use crate::{
-    config::{Assign, Escalation, Limit, OnParentEnd, ServiceLevel},
+    config::{Assign, Escalation, Limit, OnParentEnd},
     model::{CaseKind, CaseStatus, RecordKind, Time},
 };
 
 impl CaseSession<'_> {
-    /// Without its calendar, a service level would count nights and holidays.
-    fn require_calendar(&self, level: &ServiceLevel) -> Result<()> {
-        level.calendar.clone().map_or(Ok(()), |name| Need::Calendar(name).require(&self.context.config))
-    }
-
-    /// For an assignment that begins now, or is made ready at `ready`.
-    pub fn clocks(&self, level: &ServiceLevel, ready: Option<Time>) -> Result<Clocks> {
-        self.require_calendar(level)?;
-        let config = &self.context.config;
-        let ready = ready.unwrap_or_else(|| level.ready_at(config, self.now));
-        let [goal, deadline] = [Limit::Goal, Limit::Deadline].map(|limit| level.reached(config, limit, ready));
-        Ok(Clocks { ready, goal, deadline, passed: None, next: Some((Limit::Ready, ready)) })
-    }
-
     /// Deals with each limit that has passed, up to one that a queued event came before. Intervals that passed unseen count as one.
     pub async fn escalate(
         &mut self,
         case: &mut LoadedCase,
-        Assign { basket, actions, level }: &Assign,
+        Assign { basket, actions, level, .. }: &Assign,
         mut clocks: Clocks,
     ) -> Result<End> {
         while let Some((limit, at)) = clocks.next.filter(|(_, at)| *at <= self.now) {
-            if limit > Limit::Ready && self.first_event(case).await?.is_some_and(|event| event.at <= at) {
-                case.row.progress.obstacle = Some(Obstacle::Passing(Obstacle::next_look(at, self.now)));
+            if limit > Limit::Ready && self.waits_for_answer(case, at).await? {
                 break;
             }
             if limit >= Limit::Deadline && level.passed_deadline.is_some() {
-                self.require_calendar(level)?;
+                Need::require_calendar(&self.context.config, level)?;
             }
-            let done = match level.escalation(limit) {
+            let is_repeat = limit > Limit::Ready && Some(limit) <= clocks.escalated;
+            let escalation = level.escalation(limit).filter(|_| !is_repeat);
+            case.body.last_action.take_if(|_| escalation.is_some());
+            let done = match escalation {
                 Some(Escalation::Queue(queue) | Escalation::Named(queue)) => {
                     let row = &case.row;
                     let passed = limit.to_string();
@@ -60,7 +48,11 @@ impl CaseSession<'_> {
                 }
                 Some(Escalation::Act(action)) => {
                     case.note(self.now, format!("took {action}, at its {limit}"), None);
-                    self.count_level(case, (limit < Limit::Deadline).then_some(at));
+                    self.count_level(
+                        case.assignment_name(),
+                        &case.row.progress.waiting,
+                        (limit < Limit::Deadline).then_some(at),
+                    );
                     return Ok(End::Chosen(actions.get(action).context("the action is gone")?.clone()));
                 }
                 None => String::new(),
@@ -91,31 +83,75 @@ impl CaseSession<'_> {
         at: Time,
         by: &str,
     ) -> Result<()> {
-        let StoredCase { id, status, .. } = case.row;
-        let refusal = || format!("{id} is {status}; an action needs {}", CaseStatus::PendingAssignment);
-        let actions = &case.assignment().with_context(refusal)?.actions;
-        let known = || {
-            let choices = Vec::from_iter(actions.keys().cloned()).join(" or ");
-            format!("{id} has no action {action} at {}; choose {choices}", case.row.progress.step)
-        };
-        let next = actions.get(action).with_context(known)?.clone();
-        let remark = match data {
-            Some((Value::Object(fields), merge)) => case.merge(fields, merge)?,
-            Some(_) => return Err(bad_data("an action's data must be a JSON object").into()),
-            None => String::new(),
-        };
-        case.note(self.now, format!("took {action}{remark}"), Some(by));
-        self.count_level(case, Some(at));
-        case.go_to(&next, self.now);
+        let assignment = case.assignment_name();
+        let answered = case.row.progress.waiting.clone();
+        case.answer(action, data, self.now, by)?;
+        self.count_level(assignment, &answered, Some(at));
         Ok(())
     }
 
-    fn count_level(&mut self, LoadedCase { row, .. }: &LoadedCase, answered: Option<Time>) {
-        if let Waiting::Person(Clocks { goal, deadline, .. }) = row.progress.waiting
-            && let Some(limit) = deadline.or(goal)
-        {
-            let is_met = answered.is_some_and(|at| at <= limit);
-            self.tx.count_level(format!("{} at {}", row.name, row.progress.step), is_met);
+    /// A person's action comes after whatever has happened to the case before it, and can be undone.
+    pub async fn act_for_person(
+        &mut self,
+        case: &mut LoadedCase,
+        action: &str,
+        data: Option<Value>,
+        by: &str,
+    ) -> Result<()> {
+        self.require_turn(case).await?;
+        let last = LastAction {
+            action: action.into(),
+            by: by.into(),
+            before: case.row.progress.clone(),
+            results: case.body.results.clone(),
+            replaced: Default::default(),
+            added: Default::default(),
+        };
+        let earlier = case.body.last_action.replace(last.into());
+        let taken = self.take_action(case, action, data.map(|data| (data, Merge::Replace)), self.now, by);
+        if taken.is_err() {
+            case.body.last_action = earlier;
         }
+        taken?;
+        self.advance(case).await
+    }
+
+    fn count_level(&mut self, assignment: String, waiting: &Waiting, answered: Option<Time>) {
+        if let Some(limit) = waiting.due().filter(|_| matches!(waiting, Waiting::Person(_))) {
+            let is_met = answered.is_some_and(|at| at <= limit);
+            self.tx.count_level(assignment, is_met);
+        }
+    }
+}
+
+impl LoadedCase {
+    /// As the reports have it.
+    fn assignment_name(&self) -> String {
+        format!("{} at {}", self.row.name, self.row.progress.step)
+    }
+
+    /// Takes an assignment's action, or an `await`'s event. After a failure, the case is as it was.
+    pub fn answer(&mut self, action: &str, data: Option<(Value, Merge)>, now: Time, by: &str) -> Result<()> {
+        let StoredCase { id, status, .. } = self.row;
+        let refusal =
+            || format!("{id} is {status}; an action needs {}, or an await step", CaseStatus::PendingAssignment);
+        let actions = self.offered().with_context(refusal)?;
+        let known = || {
+            let choices = Vec::from_iter(actions.keys().cloned()).join(" or ");
+            format!("{id} has no action {action} at {}; choose {choices}", self.row.progress.step)
+        };
+        let next = actions.get(action).with_context(known)?.clone();
+        let remark = match data {
+            _ if self.assignment().is_none() => {
+                let event = json!({ "event": action, "payload": data.map(|(payload, _)| payload) });
+                self.keep_result(event, now).map(|()| String::new())?
+            }
+            Some((Value::Object(fields), merge)) => self.merge(fields, merge)?,
+            Some(_) => return Err(bad_data("an action's data must be a JSON object").into()),
+            None => String::new(),
+        };
+        self.note(now, format!("took {action}{remark}"), Some(by));
+        self.go_to(&next, now);
+        Ok(())
     }
 }

@@ -96,6 +96,11 @@ async fn failed_step(tx: &mut Tx, context: &UserCases, id: CaseId, message: Stri
         Ok(Retry::GoOn) => item(format!("to go on without the result: batchq case retry {id}"))
             .in_console("R goes on without the result")
             .offering(retry),
+        Ok(Retry::Redo(_)) => item(format!(
+            "mend the cause, then: batchq case retry {id}; add --anyway to go on without the step. If a skip is expected, give the step an on_skipped, and migrate"
+        ))
+        .in_console("mend the cause, then R retries")
+        .offering(retry),
         Ok(Retry::Resend(_)) => item(format!(
             "a retry makes the call again, with the same id. If its receiver allows that, mend the condition and reload, then: batchq case retry {id}"
         )),
@@ -103,8 +108,9 @@ async fn failed_step(tx: &mut Tx, context: &UserCases, id: CaseId, message: Stri
             item("put it back in the configuration, then: batchq reload".into())
         }
         Ok(_) if case.row.progress.obstacle == Some(Obstacle::Expression) => item(format!(
-            "it keeps its own steps and data, so neither an edit of the file nor a retry mends this. To end it: batchq case cancel {id}. A new case repeats the steps that this one has done"
-        )),
+            "mend its data with `batchq case edit {id} JSON`; or mend the step, reload, and run `batchq case migrate {id}`"
+        ))
+        .in_console("E edits its data; after a reload, B migrates it"),
         Ok(_) => item(format!("mend the cause, then: batchq case retry {id}"))
             .in_console("mend the cause, then R retries")
             .offering(retry),

@@ -1,6 +1,12 @@
 //! What a user's case stores.
 
-use std::{borrow::Cow, collections::BTreeSet, ops::Not, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    ops::Not,
+    sync::Arc,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -51,7 +57,7 @@ pub struct CaseProgress {
     /// Its parent has ended, so it is cancelled at its next wait.
     #[serde(skip_serializing_if = "Not::not")]
     pub is_ending: bool,
-    /// When it began a wait that is counted on a calendar, unless that has been hurried.
+    /// When it began its wait, unless that has been hurried.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub counted_from: Option<Time>,
     /// False if it was opened when expressions were lenient, so that its `on_failed` was not written for their errors.
@@ -65,6 +71,17 @@ pub struct CaseProgress {
     /// When it learnt of an effect that landed after it had ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub late_at: Option<Time>,
+    /// Steps ahead that it had done before a migration moved them there. It passes each once.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub done_ahead: BTreeSet<String>,
+}
+
+impl CaseProgress {
+    /// Whether it waits for an action or an event, and would take one now.
+    pub fn takes_actions(&self, status: CaseStatus) -> bool {
+        let awaits = matches!(self.waiting, Waiting::Event(_));
+        status == if awaits { CaseStatus::PendingWait } else { CaseStatus::PendingAssignment }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +90,8 @@ pub enum Obstacle {
     Result,
     /// One of the step's own expressions has failed.
     Expression,
+    /// The step's record was skipped, and it has no `on_skipped`.
+    Skipped,
     /// The case that it waits for waits for it in turn.
     Cycle,
     /// It may go away without waking the case, which looks again then.
@@ -96,6 +115,20 @@ pub enum Waiting {
     Time(Time),
     Case(CaseId),
     Person(Clocks),
+    /// With the time at which it stops waiting, if there is one.
+    Event(Option<Time>),
+}
+
+impl Waiting {
+    /// When the wait ends by itself, or is late.
+    pub fn due(&self) -> Option<Time> {
+        match self {
+            Self::Time(time) => Some(*time),
+            Self::Event(until) => *until,
+            Self::Person(clocks) => clocks.deadline.or(clocks.goal),
+            Self::Turn | Self::Task(_) | Self::Case(_) => None,
+        }
+    }
 }
 
 /// An assignment's service level.
@@ -107,9 +140,12 @@ pub struct Clocks {
     /// The last limit that has been dealt with.
     pub passed: Option<Limit>,
     pub next: Option<(Limit, Time)>,
+    /// The last limit that had escalated before a repair put it off. Those up to it do not escalate twice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub escalated: Option<Limit>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct CaseBody {
     pub data: Value,
     pub history: Vec<CaseEvent>,
@@ -118,9 +154,24 @@ pub struct CaseBody {
     /// The latest events that it has taken.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub taken: Vec<TakenEvent>,
+    /// While nothing is known to have followed from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_action: Option<Box<LastAction>>,
 }
 
-#[derive(Serialize, Deserialize)]
+/// A person's action, and how the case stood before it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LastAction {
+    pub action: String,
+    pub by: String,
+    pub before: CaseProgress,
+    pub results: Option<BTreeSet<String>>,
+    /// The old values of the fields that have changed since, and the names of those that are new.
+    pub replaced: BTreeMap<String, Value>,
+    pub added: BTreeSet<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct TakenEvent {
     /// Of its queue, its action and its payload.
     pub digest: Fingerprint,
@@ -137,6 +188,7 @@ pub struct QueuedEvent {
 }
 
 /// A case that a transaction has in hand.
+#[derive(Clone)]
 pub struct LoadedCase {
     pub row: StoredCase,
     pub body: CaseBody,
@@ -144,10 +196,12 @@ pub struct LoadedCase {
     pub is_new: bool,
     /// It has reached a step or ended, which those that wait for it must hear.
     pub has_moved: bool,
-    /// The step at which the database has it.
-    pub stood: Option<String>,
+    /// The step at which the database has it, and the version of that step.
+    pub stood: Option<(String, Fingerprint)>,
     /// The database has it at an assignment that takes actions.
     pub was_assigned: bool,
+    /// An operator has changed its steps, or its place in them.
+    pub is_repaired: bool,
     /// The weight that its data has gained, and that its session has yet to count.
     pub growth: usize,
 }
@@ -168,9 +222,19 @@ impl LoadedCase {
             let may_be_result = |name: &&String| row.progress.parent.is_some() || row.progress.reached.contains(*name);
             body.results = Some(fields.filter(may_be_result).cloned().collect());
         }
-        let stood = (!row.status.is_resolved()).then(|| row.progress.step.clone());
+        let stood = (!row.status.is_resolved()).then(|| (row.progress.step.clone(), row.progress.definition.clone()));
         let was_assigned = row.status == CaseStatus::PendingAssignment;
-        Self { row, body, definition, is_new: false, has_moved: false, stood, was_assigned, growth: 0 }
+        Self {
+            row,
+            body,
+            definition,
+            is_new: false,
+            has_moved: false,
+            stood,
+            was_assigned,
+            is_repaired: false,
+            growth: 0,
+        }
     }
 
     pub fn step(&self) -> Option<&CaseStep> {
@@ -180,6 +244,16 @@ impl LoadedCase {
     /// The assignment at which it waits for a person now.
     pub fn assignment(&self) -> Option<&Assign> {
         self.step()?.assignment().filter(|_| self.row.status == CaseStatus::PendingAssignment)
+    }
+
+    /// The actions or the events that it takes now, each with the step that it leads to.
+    pub fn offered(&self) -> Option<&BTreeMap<String, String>> {
+        self.step()?.actions().filter(|_| self.row.progress.takes_actions(self.row.status))
+    }
+
+    /// Whether it has come to its step through an action that needs a second person.
+    pub fn is_approved(&self) -> bool {
+        !self.row.status.is_resolved() && self.definition.steps.is_behind_approval(&self.row.progress.step)
     }
 
     pub fn task(&self) -> Option<RecordId> {
@@ -213,12 +287,17 @@ impl LoadedCase {
         let steps = &self.definition.steps;
         if self.row.status.is_resolved() {
             return self.has_moved;
-        } else if self.assignment().is_some() {
+        } else if self.is_repaired {
+            return true;
+        } else if self.offered().is_some() {
             return self.has_moved || !self.was_assigned;
-        } else if !self.has_moved || self.row.progress.key.is_none() || steps.assignments().next().is_none() {
+        } else if !self.has_moved
+            || self.row.progress.key.is_none()
+            || steps.0.iter().all(|step| step.actions().is_none())
+        {
             return false;
         }
-        let before = self.stood.as_ref().or(steps.0.first().map(|first| &first.name));
+        let before = self.stood.as_ref().map(|(step, _)| step).or(steps.0.first().map(|first| &first.name));
         before.is_some_and(|before| steps.actions_from(before, false) != self.actions_ahead())
     }
 
@@ -262,6 +341,19 @@ impl LoadedCase {
         (self.row.status, self.row.error) = (CaseStatus::Active, None);
     }
 
+    /// For an operator, who sends it to a step afresh. A stopped case stays so, and one that has ended is open again.
+    pub fn put_at(&mut self, step: &str, now: Time) {
+        let StoredCase { status, error, .. } = self.row.clone();
+        self.go_to(step, now);
+        if status == CaseStatus::Stopped {
+            (self.row.status, self.row.error) = (status, error);
+        }
+        self.row.resolved_at = None;
+        let progress = &mut self.row.progress;
+        (progress.outcome, progress.late_at, progress.failed_step) = (None, None, None);
+        self.is_repaired = true;
+    }
+
     pub fn place(&self) -> CasePlace {
         let StoredCase { status, error, progress, .. } = &self.row;
         let mut place = CasePlace {
@@ -281,6 +373,7 @@ impl LoadedCase {
             _ if *status == CaseStatus::Stopped => {}
             Waiting::Turn => place.wake_at = error.is_none().then_some(progress.since),
             Waiting::Time(time) => place.wake_at = Some(time),
+            Waiting::Event(until) => (place.awaits_event, place.wake_at) = (true, until.filter(|_| error.is_none())),
             Waiting::Person(Clocks { next, passed, goal, deadline, .. }) => {
                 place.due = deadline.or(goal);
                 place.wake_at = next.map(|(_, time)| time).filter(|_| error.is_none());
@@ -293,7 +386,7 @@ impl LoadedCase {
             _ if *status == CaseStatus::Stopped => return place,
             Some(Obstacle::Passing(time)) => place.wake_at = Some(time),
             Some(Obstacle::Cycle) => place.concern = Some(Concern::Cycle),
-            Some(Obstacle::Result | Obstacle::Expression) | None => {}
+            Some(Obstacle::Result | Obstacle::Expression | Obstacle::Skipped) | None => {}
         }
         CasePlace { concern: error.as_ref().map(|_| Concern::Stuck).or(place.concern), ..place }
     }
@@ -302,10 +395,16 @@ impl LoadedCase {
 /// What has come of a look at a case's step.
 pub enum End {
     Waits,
-    /// With a line for the history.
-    Done(String),
+    /// With a line for the history, and the step to go to in place of its `next`.
+    Done(String, Option<String>),
     /// Its `when` is false.
     LeftOut,
     /// An action leads to this step.
     Chosen(String),
+}
+
+impl End {
+    pub fn done(event: impl Into<String>) -> Self {
+        Self::Done(event.into(), None)
+    }
 }

@@ -10,11 +10,10 @@ use super::{
     attention, calendars,
     case::{StoredCase, Waiting},
     context::UserCases,
-    data::Merge,
     definitions, edit,
     mover::Mover,
     needs, operate,
-    session::CaseSession,
+    session::{CaseSession, Opened},
     view,
 };
 use crate::{
@@ -35,11 +34,18 @@ impl UserCases {
         Self { db: db.clone(), config: config.clone(), definitions: Default::default(), calendars, others }
     }
 
-    /// It goes as far as its first wait. False with the case that its key has open already.
-    pub async fn open_one(&self, tx: &mut EngineTx, name: &str, data: Value, by: &str) -> Result<(CaseId, bool)> {
+    /// It goes as far as its first wait. `anyway` passes over a case that its key has had.
+    pub async fn open_one(
+        &self,
+        tx: &mut EngineTx,
+        name: &str,
+        data: Value,
+        by: &str,
+        anyway: bool,
+    ) -> Result<(CaseId, Opened)> {
         let new = self.prepare(name, by.into(), data);
         let mut session = CaseSession::begin(tx, self).await?;
-        let opened = session.open_and_advance(name, new).await?;
+        let opened = session.open_and_advance(name, new, anyway).await?;
         session.finish().await.map(|()| opened)
     }
 
@@ -54,9 +60,7 @@ impl UserCases {
     ) -> Result<String> {
         let mut session = CaseSession::begin(tx, self).await?;
         let mut case = session.take(id).await?;
-        session.require_turn(&mut case).await?;
-        session.take_action(&mut case, action, data.map(|data| (data, Merge::Replace)), session.now, by)?;
-        session.advance(&mut case).await?;
+        session.act_for_person(&mut case, action, data, by).await?;
         let standing = standing(&case.row);
         session.put(case);
         session.finish().await.map(|()| standing)
@@ -66,6 +70,30 @@ impl UserCases {
     /// subcases is edited.
     pub async fn version(&self, tx: &mut Tx, id: CaseId) -> Result<i64> {
         StoredCase::read(tx, id).await.map(|case| case.progress.version)
+    }
+
+    /// Where it stands, in words.
+    pub async fn standing(&self, tx: &mut Tx, id: CaseId) -> Result<String> {
+        StoredCase::read(tx, id).await.map(|case| standing(&case))
+    }
+
+    /// Whether a change to its data needs a second person, because its present step did.
+    pub async fn is_approved(&self, tx: &mut Tx, id: CaseId) -> Result<bool> {
+        Ok(self.load(tx, vec![id]).await?.pop().is_some_and(|case| case.is_approved()))
+    }
+
+    /// A sentence for each type that has open cases with other steps than those of `config`.
+    pub async fn outdated(&self, config: &Config) -> Result<Vec<(String, String)>> {
+        let outdated = needs::outdated(&mut self.db.read().await?, config).await?;
+        let sentence = |(name, count): (String, i64)| {
+            let cases = counted(count, "open case");
+            let has = if count == 1 { "has" } else { "have" };
+            let words = format!(
+                "{cases} of {name} still {has} the old steps; see: batchq case migrate --type {name} --dry-run"
+            );
+            (name, words)
+        };
+        Ok(outdated.into_iter().map(sentence).collect())
     }
 }
 
@@ -87,8 +115,9 @@ impl CaseType for UserCases {
         Workloads { tasks: vec![Arc::new(Mover::new(self.clone())), pruner], ..Workloads::default() }
     }
 
+    /// For a schedule, each of whose runs is meant to have a case.
     async fn open(&self, tx: &mut EngineTx, name: &str, data: Value, by: &str) -> Result<CaseId> {
-        Ok(self.open_one(tx, name, data, by).await?.0)
+        Ok(self.open_one(tx, name, data, by, true).await?.0)
     }
 
     async fn views(&self, tx: &mut Tx, cases: Vec<AnyCase>, whole: bool) -> Result<Vec<Case>> {
@@ -150,9 +179,14 @@ impl CaseType for UserCases {
 
     /// Its steps were checked as the configuration was read.
     async fn check(&self) -> Vec<(String, Result<String>)> {
+        // The database has a line of its own.
+        let outdated = self.outdated(&self.config).await.unwrap_or_default();
         let line = |(name, case): (&String, &Arc<CaseConfig>)| {
             let steps = counted(case.steps.0.len() as i64, "step");
-            (format!("case type {name}"), Ok(format!("{steps}; its ids start with {}", case.prefix)))
+            let old = String::from_iter(
+                outdated.iter().filter(|(own, _)| own == name).map(|(_, words)| format!("; {words}")),
+            );
+            (format!("case type {name}"), Ok(format!("{steps}; its ids start with {}{old}", case.prefix)))
         };
         self.config.cases.iter().map(line).collect()
     }

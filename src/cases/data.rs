@@ -51,6 +51,7 @@ impl LoadedCase {
         }
         within_limits(&data)?;
         self.body.data = data;
+        self.body.last_action = None;
         self.row.progress.version += 1;
         Ok(())
     }
@@ -66,6 +67,15 @@ impl LoadedCase {
         let (replaced, kept): (Vec<_>, Vec<_>) = own.partition(|(name, _)| fields.contains_key(*name));
         check(size_of_fields(kept.into_iter().chain(&fields))?)?;
         self.growth += size_of_fields(&fields)?.weight().saturating_sub(size_of_fields(replaced)?.weight());
+        if let Some(last) = &mut self.body.last_action {
+            for name in fields.keys() {
+                match self.body.data.get(name) {
+                    _ if last.added.contains(name) => {}
+                    Some(old) => drop(last.replaced.entry(name.clone()).or_insert_with(|| old.clone())),
+                    None => drop(last.added.insert(name.clone())),
+                }
+            }
+        }
         match &mut self.body.data {
             Value::Object(own) => own.extend(fields),
             none => *none = fields.into(),

@@ -1,4 +1,4 @@
-//! Carrying the edit of a record into its case, and into the cases that wait for that one.
+//! Carrying the edit of a record into its case, and that of a case into the cases that wait for it.
 
 use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value};
@@ -7,7 +7,7 @@ use super::{case::LoadedCase, context::UserCases, data::changed_fields};
 use crate::{
     config::{CaseStep, Does},
     engine::{RecordEdit, cases::places},
-    model::{CaseId, CaseKind, RecordKind},
+    model::{CaseId, CaseKind, RecordId, RecordKind},
     store::Tx,
 };
 
@@ -16,6 +16,8 @@ pub struct Carried {
     /// As the edit leaves them.
     pub cases: Vec<LoadedCase>,
     pub warnings: Vec<String>,
+    /// It is an edit of the first case itself, and not of its record.
+    is_of_case: bool,
 }
 
 /// A field that had a value, and now has another or is gone.
@@ -29,7 +31,7 @@ struct FieldChange {
 pub async fn carry(tx: &mut Tx, context: &UserCases, edit: &RecordEdit, by: &str) -> Result<Carried> {
     let record = edit.ticket.id;
     let mut carried = Carried::default();
-    let Some(mut child) = edit.case else { return Ok(carried) };
+    let Some(child) = edit.case else { return Ok(carried) };
     let mut changes = Vec::new();
     if edit.ticket.kind == RecordKind::Task {
         let mut case = context.read(tx, child).await?;
@@ -46,24 +48,56 @@ pub async fn carry(tx: &mut Tx, context: &UserCases, edit: &RecordEdit, by: &str
         carried.cases.push(notice_of);
         return Ok(carried);
     }
-    while let Some(id) = places::parent(tx, child).await?
-        && let Some(mut parent) = context.load(tx, vec![id]).await?.pop().filter(|case| !case.row.status.is_resolved())
-    {
-        let before = parent.body.data.clone();
-        take_changes(&mut parent, child, &changes)?;
-        let changed = changed_fields(&before, &parent.body.data);
-        let effect = if changed.is_empty() { String::new() } else { format!(", which changed {}", changed.join(", ")) };
-        parent.note(tx.now(), format!("record {record} of {child} was edited{effect}"), Some(by));
-        if changed.is_empty() && !changes.is_empty() {
-            carried.warnings.push(format!("The data of its parent {id} stays as it is."));
-        }
-        changes = carried.add(tx, context, parent, &before, Some(child)).await?;
-        child = id;
-    }
+    carried.upwards(tx, context, child, changes, Some(record), by).await?;
     Ok(carried)
 }
 
 impl Carried {
+    /// For a case whose data an operator has edited, and was as `before`. The case is the first of those that it gives.
+    pub async fn from_case(
+        tx: &mut Tx,
+        context: &UserCases,
+        case: LoadedCase,
+        before: &Value,
+        by: &str,
+    ) -> Result<Self> {
+        let mut carried = Self { is_of_case: true, ..Self::default() };
+        let id = case.row.id;
+        let changes = carried.add(tx, context, case, before, None).await?;
+        carried.upwards(tx, context, id, changes, None, by).await?;
+        Ok(carried)
+    }
+
+    /// Takes the changes to each open case above `child`. They are those of this `record`, or else of the case itself.
+    async fn upwards(
+        &mut self,
+        tx: &mut Tx,
+        context: &UserCases,
+        mut child: CaseId,
+        mut changes: Vec<FieldChange>,
+        record: Option<RecordId>,
+        by: &str,
+    ) -> Result<()> {
+        let what = record.map_or("the data".into(), |record| format!("record {record}"));
+        while let Some(id) = places::parent(tx, child).await?
+            && let Some(mut parent) =
+                context.load(tx, vec![id]).await?.pop().filter(|case| !case.row.status.is_resolved())
+        {
+            let before = parent.body.data.clone();
+            take_changes(&mut parent, child, &changes)?;
+            let changed = changed_fields(&before, &parent.body.data);
+            let effect =
+                if changed.is_empty() { String::new() } else { format!(", which changed {}", changed.join(", ")) };
+            parent.note(tx.now(), format!("{what} of {child} was edited{effect}"), Some(by));
+            if changed.is_empty() && !changes.is_empty() {
+                self.warnings.push(format!("The data of its parent {id} stays as it is."));
+            }
+            changes = self.add(tx, context, parent, &before, Some(child)).await?;
+            child = id;
+        }
+        Ok(())
+    }
+
     /// Checks what has changed in a case's data, and gives that. The edit came up through the subcase `from`.
     async fn add(
         &mut self,
@@ -86,7 +120,7 @@ impl Carried {
             Some(FieldChange { name: name.clone(), old, new: data.get(name).cloned() })
         };
         let changes = Vec::from_iter(changed.iter().filter_map(change));
-        if !changed.is_empty() {
+        if !changed.is_empty() && (from.is_some() || !self.is_of_case) {
             self.warnings.push(format!("The data of {id} changes too: {}.", changed.join(", ")));
         }
         if !changes.is_empty() {
@@ -139,7 +173,7 @@ fn refuse_stale(case: &LoadedCase, change: Option<&FieldChange>) -> Result<()> {
     let ahead = case.definition.steps.after(&case.row.progress.step, case.has_begun_step());
     match (change, present.into_iter().chain(ahead).find(|step| step.has_effect())) {
         (Some(FieldChange { name, .. }), Some(CaseStep { name: step, .. })) => bail!(
-            "{} has the old value of {name} too, and its step {step} would use that; cancel it, and open another case",
+            "{0} has the old value of {name} too, and its step {step} would use that; first run: batchq case edit {0} JSON",
             case.row.id
         ),
         _ => Ok(()),

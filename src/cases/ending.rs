@@ -32,6 +32,8 @@ impl CaseSession<'_> {
         let tells_a_queue = |assign: &Assign| assign.level.escalations().any(|one| one.queue().is_some());
         self.to_clear.extend(case.definition.steps.assignments().any(tells_a_queue).then_some(case.row.id));
         case.note(self.now, format!("resolved as {outcome}"), by);
+        // Its end is somebody's own decision, and not what followed from an action.
+        case.body.last_action.take_if(|_| by.is_some());
         // It goes on watching a record that it has not heard the last of.
         if case.task().is_none() || case.row.progress.obstacle == Some(Obstacle::Result) {
             case.row.progress.waiting = Waiting::Turn;
@@ -225,7 +227,7 @@ impl CaseSession<'_> {
 }
 
 /// For one that did not complete: its last attempt was cut off, or only its answer was refused.
-fn may_have_worked(ticket: &Ticket) -> bool {
+pub fn may_have_worked(ticket: &Ticket) -> bool {
     let is_timeout = |cause: &Cause| ["timeout", "command-timeout", "http-timeout"].contains(&cause.as_str());
     ticket.crashes > 0 || ticket.cause.as_ref().is_some_and(|cause| is_timeout(cause) || cause.is_of_the_answer())
 }

@@ -11,13 +11,14 @@ use super::{
     session::{CaseSession, MAX_LOADED_BYTES},
 };
 use crate::{
-    config::{CaseHandler, HandlerKind},
+    config::{CaseHandler, HandlerKind, IfEnded},
     engine::{
         Claimed, Failure, Outcome,
         cases::{
             early::{self, Sleeper},
             places,
         },
+        records,
         workers::memory,
     },
     model::{CASE_ENDED, CaseId, DAY, Fingerprint, RecordId, Time, mask_json, span},
@@ -36,6 +37,7 @@ pub fn its_own(result: Result<Delivered>) -> Result<Delivered> {
 struct IncomingEvent<'a> {
     record: &'a Claimed,
     action: &'a str,
+    if_ended: IfEnded,
     data: (Value, Merge),
     at: Time,
     /// Since when it has waited for a case.
@@ -49,7 +51,10 @@ fn refused(cause: &str, why: String) -> Result<Delivered> {
 }
 
 fn has_passed_a_limit(case: &LoadedCase, now: Time) -> bool {
-    matches!(case.row.progress.waiting, Waiting::Person(Clocks { next: Some((_, at)), .. }) if at <= now)
+    match case.row.progress.waiting {
+        Waiting::Person(Clocks { next: Some((_, at)), .. }) | Waiting::Event(Some(at)) => at <= now,
+        _ => false,
+    }
 }
 
 impl IncomingEvent<'_> {
@@ -62,12 +67,22 @@ impl IncomingEvent<'_> {
         Fingerprint::of(&(&self.record.ticket.queue, self.action, payload))
     }
 
-    /// The record that it is a copy of. The same answer to the same step is new if it came after that asked again.
+    /// The record that it is a copy of. The same answer to an assignment is new if it came after that asked again.
     fn original(&self, case: &LoadedCase, digest: &Fingerprint) -> Option<RecordId> {
         let taken = case.body.taken.iter().rfind(|taken| taken.digest == *digest)?;
         let progress = &case.row.progress;
-        let is_asked_again = !case.row.status.is_resolved() && progress.step == taken.step && self.at > progress.since;
+        let is_asked_again = !case.row.status.is_resolved()
+            && case.step().is_some_and(|step| step.name == taken.step && step.assignment().is_some())
+            && self.at > progress.since;
         (!is_asked_again).then_some(taken.record)
+    }
+
+    fn missed(&self, case: CaseId) -> Result<Delivered> {
+        let why = format!("{case} has ended, and did not take {}", self.action);
+        match self.if_ended {
+            IfEnded::Fail => refused(CASE_ENDED, why),
+            IfEnded::Skip => Ok((Outcome::Skipped { note: Some(why) }, None)),
+        }
     }
 }
 
@@ -105,12 +120,22 @@ impl CaseSession<'_> {
 
     /// The earliest queued event whose action the case's step offers.
     pub async fn first_event(&mut self, case: &LoadedCase) -> Result<Option<QueuedEvent>> {
-        let (Some(key), Some(assign)) = (&case.row.progress.key, case.step().and_then(|step| step.assignment())) else {
+        let (Some(key), Some(actions)) = (&case.row.progress.key, case.step().and_then(|step| step.actions())) else {
             return Ok(None);
         };
         self.look_up_events(&case.row.name, &[key]).await?;
         let events = self.events.get(&(case.row.name.clone(), key.clone())).into_iter().flatten();
-        Ok(events.filter(|event| assign.actions.contains_key(&event.action)).min().cloned())
+        Ok(events.filter(|event| actions.contains_key(&event.action)).min().cloned())
+    }
+
+    /// Whether a limit that has passed must wait for an event that came in time. One that came before the case did.
+    pub async fn waits_for_answer(&mut self, case: &mut LoadedCase, limit: Time) -> Result<bool> {
+        let limit = limit.max(case.row.created_at);
+        let is_answered = self.first_event(case).await?.is_some_and(|event| event.at <= limit);
+        if is_answered {
+            case.row.progress.obstacle = Some(Obstacle::Passing(Obstacle::next_look(limit, self.now)));
+        }
+        Ok(is_answered)
     }
 
     /// Deals with the limits that passed before the first of its events, whether or not a node has seen them pass.
@@ -125,10 +150,10 @@ impl CaseSession<'_> {
         self.catch_up(case).await?;
         ensure!(
             case.row.progress.version == version,
-            "{id} has passed a limit of its service level, which comes first; a running node will move it on"
+            "{id} has passed a limit of its step, which comes first; a running node will move it on"
         );
         match self.first_event(case).await? {
-            Some(QueuedEvent { at, record, action }) if at <= self.now && case.assignment().is_some() => {
+            Some(QueuedEvent { at, record, action }) if at <= self.now && case.offered().is_some() => {
                 bail!("record {record} came first, and is to take {action} on {id}; let it run, or cancel it")
             }
             _ => Ok(()),
@@ -150,11 +175,11 @@ impl CaseSession<'_> {
 
     pub async fn act_for(
         &mut self,
-        name: &str,
-        action: &str,
-        merge: Merge,
+        CaseHandler { name, act, data, if_ended }: &CaseHandler,
         mut records: Vec<(&Claimed, Value)>,
     ) -> Result<Vec<Delivered>> {
+        let action = act.as_deref().unwrap_or_default();
+        let merge = if data.is_some() { Merge::Replace } else { Merge::Add };
         let keys = Vec::from_iter(records.iter().map(|(record, _)| record.ticket.key.as_deref()));
         records.truncate(self.fitting(name, &keys).await?);
         let keyed = records.iter().filter_map(|(record, _)| Some((record.ticket.key.as_deref()?, record.ticket.id)));
@@ -166,6 +191,7 @@ impl CaseSession<'_> {
         let waited: HashMap<_, _> = waited.into_iter().collect();
         let mut delivered = Vec::new();
         let mut sleepers = Vec::new();
+        let mut taken = Vec::new();
         self.limit_time();
         for (record, data) in records {
             let id = record.ticket.id;
@@ -178,15 +204,19 @@ impl CaseSession<'_> {
             // A job's or a schedule's record is on no queue that was looked at.
             let queued = QueuedEvent { at, record: id, action: action.into() };
             self.events.entry((name.into(), key.into())).or_default().push(queued);
-            let event = IncomingEvent { record, action, data: (data, merge), at, since, ended };
+            let event = IncomingEvent { record, action, if_ended: *if_ended, data: (data, merge), at, since, ended };
             let done = its_own(self.deliver(name, key, event).await)?;
             if let Outcome::Waits(..) = done.0 {
                 let case = self.with_key(name, key).and_then(|(id, _)| self.cases.get(&id));
-                let stuck_on = case.filter(|case| !case.actions_ahead().contains(action)).map(|case| case.row.id);
+                let is_stuck =
+                    |case: &&LoadedCase| *if_ended == IfEnded::Fail && !case.actions_ahead().contains(action);
+                let stuck_on = case.filter(is_stuck).map(|case| case.row.id);
                 sleepers.push(Sleeper { key, record: id, since, stuck_on });
             }
+            taken.extend(done.1.map(|case| (id, case)));
             delivered.push(done);
         }
+        records::keep_with(self.tx, &taken).await?;
         early::add(self.tx, name, &sleepers).await?;
         Ok(delivered)
     }
@@ -203,7 +233,7 @@ impl CaseSession<'_> {
             return refused("case-not-found", why);
         };
         self.load([id]).await?;
-        let Some(mut case) = self.cases.remove(&id) else { return missed(id, event.action) };
+        let Some(mut case) = self.cases.remove(&id) else { return event.missed(id) };
         let delivered = self.offer(&mut case, key, event).await;
         self.put(case);
         delivered
@@ -220,10 +250,13 @@ impl CaseSession<'_> {
             let note = Some(format!("a copy of record {original}, which {id} has taken"));
             return Ok((Outcome::Skipped { note }, None));
         } else if case.row.status.is_resolved() || event.ended.is_some() {
-            return missed(id, action);
-        } else if !case.assignment().is_some_and(|assign| assign.actions.contains_key(action)) {
+            if event.if_ended == IfEnded::Skip {
+                case.note(self.now, format!("skipped {action}, which came too late"), Some(&event.record.title()));
+            }
+            return event.missed(id);
+        } else if !case.offered().is_some_and(|actions| actions.contains_key(action)) {
             let why = match case.actions_ahead().contains(action) {
-                true => format!("for {id} to reach an assignment with the action {action}"),
+                true => format!("for {id} to reach a step with the action {action}"),
                 false => format!("for {id}, which can no longer offer the action {action}"),
             };
             return Ok((Outcome::Waits(self.now + LONG, why), None));
@@ -233,6 +266,7 @@ impl CaseSession<'_> {
         }
         let step = case.row.progress.step.clone();
         self.take_action(case, action, Some(event.data), event.at, &event.record.title())?;
+        case.body.last_action = None;
         if case.body.taken.len() >= MAX_EVENTS {
             case.body.taken.remove(0);
         }
@@ -240,8 +274,4 @@ impl CaseSession<'_> {
         self.events.entry((case.row.name.clone(), key.into())).or_default().retain(|queued| queued.record != record);
         self.advance(case).await.map(|()| (Outcome::COMPLETED, Some(id)))
     }
-}
-
-fn missed(case: CaseId, action: &str) -> Result<Delivered> {
-    refused(CASE_ENDED, format!("{case} has ended, and did not take {action}"))
 }

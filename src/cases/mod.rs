@@ -6,9 +6,11 @@
 mod api;
 mod assignment;
 mod attention;
+mod awaiting;
 mod calendars;
 mod case;
 mod case_type;
+mod clocks;
 mod context;
 mod crashes;
 mod cycles;
@@ -21,7 +23,7 @@ mod events;
 mod mover;
 mod needs;
 mod operate;
-mod recount;
+mod repair;
 mod retry;
 pub mod search;
 mod session;
@@ -30,3 +32,5 @@ mod subcases;
 mod view;
 
 pub use context::UserCases;
+pub use repair::CaseOrder;
+pub use session::Opened;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::context::UserCases;
 use crate::{
-    config::{CaseStep, Config, Does, Escalation},
+    config::{CaseStep, Config, Does, Escalation, ServiceLevel},
     engine::{cases::places, cluster::nodes},
     model::{Attention, CaseKind, Node, QueueName, Rule, Target, counted},
     rules::Expression,
@@ -53,6 +53,11 @@ impl Need {
         if self.is_in(config) { Ok(()) } else { Err(MissingDependency(self.to_string()).into()) }
     }
 
+    /// Without its calendar, a service level would count nights and holidays.
+    pub fn require_calendar(config: &Config, level: &ServiceLevel) -> Result<()> {
+        level.calendar.clone().map_or(Ok(()), |name| Self::Calendar(name).require(config))
+    }
+
     /// Those that its expressions name.
     pub fn calendars_of(step: &CaseStep) -> impl Iterator<Item = Self> {
         step.expressions().flat_map(Expression::calendars).cloned().map(Self::Calendar)
@@ -60,7 +65,7 @@ impl Need {
 
     fn of(step: &CaseStep) -> impl Iterator<Item = Self> {
         let own = match &step.does {
-            Does::Run(queue) => vec![Self::Queue(queue.clone())],
+            Does::Run { queue, .. } => vec![Self::Queue(queue.clone())],
             Does::Open { kind, name, .. } => vec![Self::Subcase(*kind, name.clone())],
             Does::Assign(assign) => {
                 let escalations = assign.level.escalations().filter_map(|escalation| match escalation {
@@ -99,6 +104,17 @@ async fn unmet(tx: &mut Tx, context: &UserCases, config: &Config) -> Result<BTre
 
 fn is_on_a_node(section: &str, nodes: &[Node]) -> bool {
     nodes.iter().any(|node| node.alive && node.config.definitions.contains_key(section))
+}
+
+/// For each type in `config`, how many of its open cases have other steps than those.
+pub async fn outdated(tx: &mut Tx, config: &Config) -> Result<BTreeMap<String, i64>> {
+    let mut outdated = BTreeMap::new();
+    for (name, _, definition, count) in places::counts_by_definition(tx).await? {
+        if config.cases.get(&name).is_some_and(|current| current.written.1.as_str() != definition) {
+            *outdated.entry(name).or_default() += count;
+        }
+    }
+    Ok(outdated)
 }
 
 /// For a reload to `new`.

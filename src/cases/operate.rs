@@ -9,6 +9,7 @@ use super::{
     session::CaseSession,
 };
 use crate::{
+    config::Does,
     engine::{CaseRequest, cluster::stops},
     model::{CaseAction, CaseStatus},
     store::Tx,
@@ -35,7 +36,10 @@ pub async fn describe(
                 "Its subcases are cancelled. One that is between two effects first goes on to its next wait.";
             [records].into_iter().chain(progress.has_subcases.then_some(subcases)).map(Into::into).collect()
         }
-        (CaseAction::RunNow, Waiting::Time(_) | Waiting::Person(Clocks { passed: None, .. })) => {
+        (
+            CaseAction::RunNow,
+            Waiting::Time(_) | Waiting::Event(Some(_)) | Waiting::Person(Clocks { passed: None, .. }),
+        ) => {
             vec![format!("Its wait at {} ends now.", progress.step)]
         }
         (CaseAction::RunNow, _) => bail!("{} is not in a timed wait", case.row.id),
@@ -64,9 +68,13 @@ impl CaseSession<'_> {
                 self.retry(case, retry, by).await?;
             }
             CaseAction::RunNow => {
-                case.row.progress.waiting = match case.step().and_then(|step| step.assignment()) {
-                    Some(assign) => Waiting::Person(self.clocks(&assign.level, Some(self.now))?),
-                    None => Waiting::Time(self.now),
+                let now = Some(self.now);
+                case.row.progress.waiting = match case.step().map(|step| &step.does) {
+                    Some(Does::Assign(assign)) => {
+                        Waiting::Person(case.clocks(&self.context.config, &assign.level, case.wait_began(), now)?)
+                    }
+                    Some(Does::Await(_)) => Waiting::Event(now),
+                    _ => Waiting::Time(self.now),
                 };
                 case.row.progress.counted_from = None;
                 case.note(self.now, "hurried", Some(by));

@@ -29,6 +29,10 @@ pub enum Retry {
     Resend(RecordId),
     /// The step's work is done, and the case goes on without its result.
     GoOn,
+    /// The step is begun again, as this record of it was skipped.
+    Redo(RecordId),
+    /// The case goes on although that is so.
+    PassOver(RecordId),
     /// The result takes the place of the field that has the step's name.
     Replace,
     /// A subcase of one of batchq's own kinds goes on, as these words say.
@@ -56,6 +60,12 @@ impl Retry {
             Self::GoOn => {
                 warning(format!("The work of {step} is not done again. The case goes on without its result."))
             }
+            Self::Redo(record) => {
+                detail(format!("Record {record} was skipped, so {step} is done again by a new record."))
+            }
+            Self::PassOver(record) => {
+                warning(format!("Record {record} was skipped, and the case goes on without {step}."))
+            }
             Self::Replace => warning(format!("The result of {step} replaces the case's own field of that name.")),
             Self::Resume(_, words) => detail(words.clone()),
             Self::Reopen(subcase, step, retry) => {
@@ -76,6 +86,7 @@ pub async fn plan(tx: &mut Tx, context: &UserCases, case: &LoadedCase, anyway: b
     ensure!(case.row.error.is_some(), "{id} has not failed, so there is nothing to retry");
     match without_repeats(tx, context, case).await {
         Ok(Retry::GoOn) if anyway && case.is_result_field_taken() => Ok(Retry::Replace),
+        Ok(Retry::Redo(record)) if anyway => Ok(Retry::PassOver(record)),
         Err(error) if error.is::<StoreError>() => Err(error),
         Err(why) if anyway => Ok(Retry::Repeat(why.to_string())),
         Err(why) => bail!(
@@ -90,12 +101,13 @@ fn without_repeats<'a>(tx: &'a mut Tx, context: &'a UserCases, case: &'a LoadedC
         if case.row.progress.obstacle == Some(Obstacle::Result) {
             return Ok(Retry::GoOn);
         } else if let Some(record) = case.task() {
-            return of_record(tx, record).await;
+            let was_skipped = case.row.progress.obstacle == Some(Obstacle::Skipped);
+            return if was_skipped { Ok(Retry::Redo(record)) } else { of_record(tx, record).await };
         }
         match (case.subcase(), &case.row.progress.waiting) {
             (Some(subcase), _) if subcase.kind == CaseKind::User => of_subcase(tx, context, case.row.id, subcase).await,
             (Some(subcase), _) => of_run(tx, context, subcase).await,
-            (None, Waiting::Person(_)) => Ok(Retry::Look),
+            (None, Waiting::Person(_) | Waiting::Event(_)) => Ok(Retry::Look),
             (None, _) => Ok(Retry::Begin),
         }
     })
@@ -167,16 +179,16 @@ impl CaseSession<'_> {
             case.note(self.now, event, Some(by));
             case.row.progress.version += 1;
             match retry {
-                Retry::Begin | Retry::Repeat(_) => case.row.progress.waiting = Waiting::Turn,
+                Retry::Begin | Retry::Redo(_) | Retry::Repeat(_) => case.row.progress.waiting = Waiting::Turn,
                 Retry::Look => {}
                 Retry::Requeue(record) | Retry::Resend(record) => self.requeue(record).await?,
-                Retry::GoOn => {
+                Retry::GoOn | Retry::PassOver(_) => {
                     let definition = case.definition.clone();
                     let done =
                         definition.steps.named(&step).context("a case stands at a step that it does not have")?;
                     case.drop_result(&step);
                     self.give_up_task(case, "went on without its result");
-                    self.complete_step(case, done, "went on without the result");
+                    self.complete_step(case, done, "went on without the result", None);
                 }
                 Retry::Replace => {
                     case.note(self.now, format!("let the result replace its own {step}"), Some(by));

@@ -15,9 +15,9 @@ use super::{
     definitions,
 };
 use crate::{
-    config::CaseStep,
+    config::{CaseStep, Duplicates},
     engine::{
-        Destination, EngineTx, Failure, NewCase, NewRecord, Ticket,
+        BATCH, Destination, EngineTx, Failure, NewCase, NewRecord, Ticket,
         cases::{
             early,
             places::{self, Placed},
@@ -25,8 +25,10 @@ use crate::{
         },
         maintenance::prune,
         records,
+        workers::memory,
     },
     model::{CaseId, CaseKind, CaseStatus, JsonSize, Prefix, QueueName, RecordId, RecordKind, Time},
+    store::Tx,
 };
 
 const MAX_DEPTH: u32 = 20;
@@ -34,6 +36,16 @@ const MAX_DEPTH: u32 = 20;
 pub const MAX_LOADED_BYTES: usize = 512 << 10;
 /// The weight that steps may add to that: data, subcases and records.
 const MAX_GROWTH: usize = 16 << 20;
+
+/// What has come of opening a case.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Opened {
+    New,
+    /// Its key has one open.
+    Already,
+    /// Its key has had one, which has ended.
+    Before,
+}
 
 pub struct CaseSession<'a> {
     pub tx: &'a mut EngineTx,
@@ -105,6 +117,12 @@ impl<'a> CaseSession<'a> {
         self.load_tasks(tasks).await
     }
 
+    /// Loads as many of the first of these as go together, and gives how many those are.
+    pub async fn load_some(&mut self, ids: &[CaseId]) -> Result<usize> {
+        let count = fitting(self.tx, ids).await?;
+        self.load(ids[..count].iter().copied()).await.map(|()| count)
+    }
+
     pub async fn load_tasks(&mut self, ids: Vec<RecordId>) -> Result<()> {
         self.tasks.extend(records::with_results(self.tx, ids).await?.into_iter().map(|task| (task.0.id, task)));
         Ok(())
@@ -143,8 +161,14 @@ impl<'a> CaseSession<'a> {
         Some((id, self.cases.get(&id).map_or(was_open, |case| !case.row.status.is_resolved())))
     }
 
-    /// Opens a case before its first step. False with the one that its key has open already.
-    pub async fn open(&mut self, name: &str, new: NewCase, parent: Option<&StoredCase>) -> Result<(CaseId, bool)> {
+    /// Opens a case before its first step, or else gives its key's. `anyway` passes over one that has ended.
+    pub async fn open(
+        &mut self,
+        name: &str,
+        new: NewCase,
+        parent: Option<&StoredCase>,
+        anyway: bool,
+    ) -> Result<(CaseId, Opened)> {
         let definition = self.context.definition(name)?;
         let depth = parent.map_or(0, |parent| parent.progress.depth + 1);
         let Value::Object(fields) = new.data else {
@@ -152,9 +176,14 @@ impl<'a> CaseSession<'a> {
         };
         let key = new.key?;
         self.look_up(name, key.as_deref().as_slice()).await?;
-        if let Some((open, true)) = key.as_ref().and_then(|key| self.with_key(name, key)) {
-            return Ok((open, false));
-        } else if depth > MAX_DEPTH {
+        match key.as_ref().and_then(|key| self.with_key(name, key)) {
+            Some((id, true)) => return Ok((id, Opened::Already)),
+            Some((id, false)) if !anyway && definition.duplicates == Duplicates::Refuse => {
+                return Ok((id, Opened::Before));
+            }
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
             return Err(Failure::new("too-deep", format!("subcases may be nested {MAX_DEPTH} deep")).into());
         }
         let prefix = definition.prefix;
@@ -200,7 +229,7 @@ impl<'a> CaseSession<'a> {
         *last += 1;
         self.keys.extend(key.map(|key| ((case.row.name.clone(), key), Some((id, true)))));
         self.put(case);
-        Ok((id, true))
+        Ok((id, Opened::New))
     }
 
     /// A notice that is over a record's limits is kept as a failed record. Such a task fails its step.
@@ -246,6 +275,13 @@ impl<'a> CaseSession<'a> {
     }
 
     async fn write(&mut self) -> Result<()> {
+        for LoadedCase { row, body, .. } in self.cases.values_mut().filter(|case| case.has_moved) {
+            // Whoever waits for it may go on from this. Its parent waits only for its end.
+            let parent = row.progress.parent.filter(|_| !row.status.is_resolved());
+            if body.last_action.is_some() && places::is_awaited_beside(self.tx, row.id, parent).await? {
+                body.last_action = None;
+            }
+        }
         let mut placed = Vec::new();
         for case in self.cases.values() {
             let body = serde_json::to_string(&case.body)?;
@@ -255,7 +291,7 @@ impl<'a> CaseSession<'a> {
                 body,
                 place: case.place(),
                 is_new: case.is_new,
-                stood: case.stood.as_deref(),
+                stood: case.stood.as_ref().map(|(step, definition)| (step.as_str(), definition)),
             });
         }
         places::save(self.tx, &placed).await?;
@@ -280,6 +316,13 @@ impl<'a> CaseSession<'a> {
         }
         Ok(())
     }
+}
+
+/// How many of the first of these can be loaded together.
+pub async fn fitting(tx: &mut Tx, ids: &[CaseId]) -> Result<usize> {
+    let ids = &ids[..ids.len().min(BATCH)];
+    let sizes = places::sizes(tx, ids).await?;
+    Ok(memory::fitting(ids.iter().map(|id| sizes.get(id).map_or(0, |(bytes, _)| *bytes)), MAX_LOADED_BYTES).0)
 }
 
 fn counter(prefix: Prefix) -> String {

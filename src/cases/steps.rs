@@ -6,29 +6,29 @@ use serde_json::{Map, Value, json};
 use super::{
     case::{End, LoadedCase, Obstacle, Undecided, Waiting, bad_data},
     needs::{MissingDependency, Need},
-    session::CaseSession,
+    session::{CaseSession, Opened},
 };
 use crate::{
     config::{Awaited, CaseStep, Does},
     engine::{Failure, NewCase, records},
     model::{
         CONDITION_ERROR, CUT_RESULT, CaseId, CaseStatus, EXPRESSION_ERROR, RESULT_TOO_LONG, RecordId, RecordKind,
-        State, Time, storable, thousands,
+        State, storable, thousands,
     },
-    rules::{Expression, ExpressionError},
+    rules::ExpressionError,
     store::StoreError,
 };
 
 const MAX_STEPS: i64 = 1000;
 
 impl CaseSession<'_> {
-    /// False with the case that its key has open already, which is left as it is.
-    pub async fn open_and_advance(&mut self, name: &str, new: NewCase) -> Result<(CaseId, bool)> {
-        let (id, is_new) = self.open(name, new, None).await?;
-        if is_new {
+    /// A case that its key has already is left as it is.
+    pub async fn open_and_advance(&mut self, name: &str, new: NewCase, anyway: bool) -> Result<(CaseId, Opened)> {
+        let (id, opened) = self.open(name, new, None, anyway).await?;
+        if opened == Opened::New {
             self.advance_by_id(id).await?;
         }
-        Ok((id, is_new))
+        Ok((id, opened))
     }
 
     pub async fn advance_by_id(&mut self, id: CaseId) -> Result<()> {
@@ -62,7 +62,7 @@ impl CaseSession<'_> {
                 }
                 Ok(End::LeftOut) => self.go_on(case, None),
                 Ok(End::Chosen(next)) => case.go_to(&next, self.now),
-                Ok(End::Done(event)) => self.complete_step(case, step, &event),
+                Ok(End::Done(event, next)) => self.complete_step(case, step, &event, next.as_deref()),
                 Err(error) if error.is::<StoreError>() => return Err(error),
                 Err(error) => match self.failed(case, step, &error, before) {
                     Some(next) => case.go_to(&next, self.now),
@@ -79,11 +79,12 @@ impl CaseSession<'_> {
         Ok(())
     }
 
-    pub fn complete_step(&mut self, case: &mut LoadedCase, step: &CaseStep, event: &str) {
+    pub fn complete_step(&mut self, case: &mut LoadedCase, step: &CaseStep, event: &str, next: Option<&str>) {
         case.note(self.now, event, None);
         case.row.progress.waiting = Waiting::Turn;
         case.row.progress.is_rested &= !step.has_effect();
-        self.go_on(case, step.next.as_deref());
+        case.body.last_action.take_if(|_| step.has_effect());
+        self.go_on(case, next.or(step.next.as_deref()));
     }
 
     /// To `next`, or else the following step, or else the end.
@@ -128,6 +129,7 @@ impl CaseSession<'_> {
         };
         case.keep_failure(json!({ "step": step.name, "cause": cause, "error": words }), self.now);
         self.give_up_task(case, &format!("went on to {next}"));
+        case.body.last_action.take_if(|_| step.has_effect());
         let progress = &mut case.row.progress;
         progress.failed_step = Some((step.name.clone(), progress.waiting.clone()));
         progress.is_rested &= !step.has_effect();
@@ -137,6 +139,9 @@ impl CaseSession<'_> {
     async fn look(&mut self, case: &mut LoadedCase, step: &CaseStep) -> Result<End> {
         if case.row.progress.waiting == Waiting::Turn {
             let config = &self.context.config;
+            if case.row.progress.done_ahead.remove(&step.name) {
+                return Ok(End::done("passed, as it was done before the migration"));
+            }
             Need::calendars_of(step).try_for_each(|calendar| calendar.require(config))?;
             if !step.when.as_ref().map_or(Ok(true), |when| when.holds(&case.scope(config).at(self.now)))? {
                 return Ok(End::LeftOut);
@@ -147,18 +152,21 @@ impl CaseSession<'_> {
             }
             case.has_moved = true;
             case.row.progress.failed_step.take_if(|_| step.has_effect());
-            case.row.progress.counted_from = step.waits_on_calendar().then_some(self.now);
+            case.row.progress.counted_from = (!step.has_effect()).then_some(self.now);
         } else if step.waits_on_calendar() {
-            self.follow_calendar(case, step);
+            case.follow_calendar(&self.context.config, step, self.now);
         }
         case.row.status =
             if let Waiting::Task(_) = case.row.progress.waiting { CaseStatus::Active } else { CaseStatus::PendingWait };
         match (case.row.progress.waiting.clone(), &step.does) {
-            (Waiting::Task(Some(record)), _) => self.look_at_task(case, record).await,
-            (Waiting::Time(time), _) if time <= self.now => Ok(End::Done("waited".into())),
+            (Waiting::Task(Some(record)), does) => self.look_at_task(case, record, does).await,
+            (Waiting::Time(time), _) if time <= self.now => Ok(End::done("waited")),
             (Waiting::Case(other), does) => self.look_at_case(case, other, does).await,
             (Waiting::Person(clocks), Does::Assign(assign)) if !case.row.progress.is_ending => {
                 self.escalate(case, assign, clocks).await
+            }
+            (Waiting::Event(until), Does::Await(wait)) if !case.row.progress.is_ending => {
+                self.look_at_await(case, wait, until).await
             }
             _ => Ok(End::Waits),
         }
@@ -169,17 +177,17 @@ impl CaseSession<'_> {
         let config = &self.context.config;
         let now = self.now;
         case.row.progress.waiting = match &step.does {
-            Does::Run(queue) => {
+            Does::Run { queue, .. } => {
                 self.queue(case, queue, RecordKind::Task, &case.body.data).map(|()| Waiting::Task(None))?
             }
-            Does::Wait(span) => Waiting::Time(span.after(now, None, config.timezone)),
-            Does::WaitUntil(time) => Waiting::Time(self.time_of(case, time, now)?),
+            Does::Wait(_) | Does::WaitUntil(_) | Does::Await(_) | Does::Assign(_) => {
+                case.timed_wait(config, step, now)?.unwrap_or_default()
+            }
             Does::WaitFor(Awaited { case: other, .. }) => {
                 let value = other.value(&case.scope(config).at(now))?;
                 let id = value.as_str().and_then(|text| text.parse().ok());
                 Waiting::Case(id.ok_or_else(|| other.error("its value is not a case's id"))?)
             }
-            Does::Assign(assign) => Waiting::Person(self.clocks(&assign.level, None)?),
             Does::Open { kind, name, data, on_parent_end, .. } => {
                 let data = data.as_ref().map(|data| data.value(&case.scope(config).at(now))).transpose()?;
                 Waiting::Case(self.open_subcase(case, *kind, name, data, *on_parent_end).await?)
@@ -192,33 +200,32 @@ impl CaseSession<'_> {
                     case.row.progress.failed_step = None;
                 }
                 case.add(fields)?;
-                return Ok(Some(End::Done("set".into())));
+                return Ok(Some(End::done("set")));
             }
             Does::Resolve(outcome) => {
                 self.resolve(case, outcome, None);
                 return Ok(Some(End::Waits));
             }
-            Does::Jump => return Ok(Some(End::Done("went on".into()))),
+            Does::Jump => return Ok(Some(End::done("went on"))),
         };
         Ok(None)
     }
 
-    /// What a `wait_until` gives for a wait that begins at `start`.
-    pub fn time_of(&self, case: &LoadedCase, time: &Expression, start: Time) -> Result<Time, ExpressionError> {
-        let config = &self.context.config;
-        let value = time.value(&case.scope(config).at(start))?;
-        let typed = value.as_str().and_then(|text| Time::typed(text, start, config.timezone).ok());
-        typed.ok_or_else(|| time.error("its value is not a time"))
-    }
-
-    async fn look_at_task(&mut self, case: &mut LoadedCase, record: RecordId) -> Result<End> {
+    async fn look_at_task(&mut self, case: &mut LoadedCase, record: RecordId, does: &Does) -> Result<End> {
         let gone = || Undecided(format!("record {record} is gone"));
         let (ticket, result) = self.tasks.get(&record).ok_or_else(gone)?;
         let why = ticket.error.iter().chain(&ticket.note).next().map_or("no reason is given", String::as_str);
+        let on_skipped = if let Does::Run { on_skipped, .. } = does { on_skipped.clone() } else { None };
         match ticket.state {
+            State::Skipped if on_skipped.is_none() => {
+                case.row.progress.obstacle = Some(Obstacle::Skipped);
+                let note = ticket.note.as_deref().unwrap_or("no reason is given");
+                Err(Undecided(format!("record {record} was skipped, and the step has no on_skipped: {note}")).into())
+            }
             State::Completed | State::Skipped => {
                 // An edit from before format 6 is not in the data yet.
-                let edited = records::with_payloads(self.tx, (ticket.edits > 0).then_some(record)).await?;
+                let may_be_old = ticket.edits > 0 && !case.row.progress.is_strict;
+                let edited = records::with_payloads(self.tx, may_be_old.then_some(record)).await?;
                 for (_, payload) in edited {
                     let carried = case.take_edit(record, serde_json::from_str(&payload)?, self.now, None);
                     carried.map_err(|failure| case.refuse_result(failure))?;
@@ -229,7 +236,10 @@ impl CaseSession<'_> {
                     _ => case.keep_result(result, self.now),
                 });
                 kept.map_err(|failure| case.refuse_result(failure))?;
-                Ok(End::Done(format!("record {record} was {}", ticket.state)))
+                Ok(End::Done(
+                    format!("record {record} was {}", ticket.state),
+                    on_skipped.filter(|_| ticket.state == State::Skipped),
+                ))
             }
             State::Failed | State::Shelved | State::Dismissed if ticket.has_cause(RESULT_TOO_LONG) => {
                 Err(case.refuse_result(bad_data("its result is too long")).into())

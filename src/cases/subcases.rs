@@ -4,10 +4,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    case::{CaseBody, End, LoadedCase, Obstacle, StoredCase, Waiting},
+    case::{CaseBody, End, LoadedCase, Obstacle, StoredCase, Undecided, Waiting},
     cycles,
     needs::Need,
-    session::CaseSession,
+    session::{CaseSession, Opened},
 };
 use crate::{
     config::{Awaited, Does, OnParentEnd},
@@ -44,18 +44,36 @@ impl CaseSession<'_> {
         let is_awaited = matches!(parent.step().map(|step| &step.does), Some(Does::Open { parallel: false, .. }));
         let data = data.unwrap_or_else(|| parent.body.data.clone());
         parent.row.progress.has_subcases = true;
+        parent.body.last_action = None;
         if kind != CaseKind::User {
             let data = Value::from_iter([("parameters", data)]);
             let subcase = self.context.others.of(kind)?.open(self.tx, name, data, &by).await?;
             places::adopt(self.tx, subcase, parent.row.id, is_awaited, outlives_parent).await?;
             return Ok(subcase);
         }
-        let (id, is_new) = self.open(name, self.context.prepare(name, by, data), Some(&parent.row)).await?;
+        let is_shared = matches!(parent.step().map(|step| &step.does), Some(Does::Open { shared: true, .. }));
+        let new = self.context.prepare(name, by, data);
+        let earlier = match new.key.as_ref().ok().and_then(Option::as_deref) {
+            Some(key) => self.look_up(name, &[key]).await.map(|()| self.with_key(name, key))?,
+            None => None,
+        };
+        let is_own = match earlier {
+            Some((id, _)) if let Some(case) = self.cases.get(&id) => case.row.progress.parent == Some(parent.row.id),
+            Some((id, _)) => places::parent(self.tx, id).await? == Some(parent.row.id),
+            None => false,
+        };
+        // A parent that comes to the step again means to have its work done again.
+        let (id, opened) = self.open(name, new, Some(&parent.row), is_own).await?;
         ensure!(
             ![Some(parent.row.id), parent.row.progress.parent].contains(&Some(id)),
             "its key is that of {id}, which would wait for itself"
         );
-        if let Some(subcase) = self.cases.get_mut(&id).filter(|_| is_new) {
+        if opened != Opened::New && !is_own && !is_shared {
+            let why =
+                format!("its subcase's key is that of {id}, which it did not open; to share that, set shared = true");
+            return Err(Undecided(why).into());
+        }
+        if let Some(subcase) = self.cases.get_mut(&id).filter(|_| opened == Opened::New) {
             subcase.row.progress.outlives_parent = outlives_parent;
             subcase.row.progress.is_ending = parent.row.progress.is_ending && is_awaited && !outlives_parent;
             let results = parent.body.results.iter().flatten();
@@ -69,13 +87,13 @@ impl CaseSession<'_> {
         ensure!(id != case.row.id, "it would wait for itself");
         if let Does::Open { parallel: true, .. } = does {
             case.keep_result(json!({ "case": id }), self.now).map_err(|failure| case.refuse_result(failure))?;
-            return Ok(End::Done(format!("opened {id}")));
+            return Ok(End::done(format!("opened {id}")));
         }
         let is_subcase = matches!(does, Does::Open { .. });
         let wanted = if let Does::WaitFor(Awaited { step, .. }) = does { step.as_ref() } else { None };
         let other = self.awaitee(id, wanted).await?;
         match (wanted, other.ending) {
-            (Some(step), _) if other.has_reached_step => Ok(End::Done(format!("{id} reached {step}"))),
+            (Some(step), _) if other.has_reached_step => Ok(End::done(format!("{id} reached {step}"))),
             (Some(step), Some(_)) => bail!("{id} ended without reaching {step}"),
             (_, None) => {
                 if other.awaits_a_case && self.closes_a_cycle(case).await? {
@@ -93,7 +111,7 @@ impl CaseSession<'_> {
                     return Err(Failure::new("subcase-failed", why).into());
                 }
                 kept.map_err(|failure| case.refuse_result(failure))?;
-                Ok(End::Done(format!("{id} ended")))
+                Ok(End::done(format!("{id} ended")))
             }
         }
     }

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::{
     case::{CaseBody, CaseProgress, Obstacle, StoredCase, Waiting},
     context::UserCases,
 };
 use crate::{
-    config::{Awaited, CaseConfig, Config, Does},
-    engine::cases::places,
+    config::{Awaited, CaseConfig, CaseStep, Config, Does},
+    engine::{cases::places, records::replays},
     model::*,
     rules::Scope,
     store::{Json, Tx},
@@ -29,15 +29,22 @@ pub async fn view(tx: &mut Tx, context: &UserCases, case: StoredCase, whole: boo
         (Some(Does::Assign(assign)), Waiting::Person(clocks)) => (Some(assign), Some(clocks)),
         _ => (None, None),
     };
-    let until = if let Waiting::Time(time) = progress.waiting {
+    let until = if let Waiting::Time(time) | Waiting::Event(Some(time)) = progress.waiting {
         Some(time)
     } else {
         clocks.filter(|clocks| clocks.passed.is_none()).map(|clocks| clocks.ready)
     };
     let waits_for = match (&progress.waiting, does, assign) {
         (_, None, _) => None,
+        (Waiting::Event(_), ..) if matches!(progress.obstacle, Some(Obstacle::Passing(_))) && case.error.is_none() => {
+            Some("an event that was queued in time".into())
+        }
+        (Waiting::Event(_), Some(Does::Await(wait)), _) => {
+            let until = until.map(|until| format!(", until {}", until.brief(tx.now(), context.config.timezone)));
+            Some(wait.in_words() + &until.unwrap_or_default())
+        }
         _ if let Some(until) = until => Some(until.brief(tx.now(), context.config.timezone)),
-        (Waiting::Task(Some(record)), Some(Does::Run(queue)), _) => Some(format!("record {record} of {queue}")),
+        (Waiting::Task(Some(record)), Some(Does::Run { queue, .. }), _) => Some(format!("record {record} of {queue}")),
         (Waiting::Case(other), Some(Does::WaitFor(Awaited { step: Some(step), .. })), _) => {
             Some(format!("{other} to reach {step}"))
         }
@@ -49,7 +56,8 @@ pub async fn view(tx: &mut Tx, context: &UserCases, case: StoredCase, whole: boo
         _ => case.error.is_none().then(|| "a node".into()),
     };
     let is_current = context.config.cases.get(&case.name).is_some_and(|now| now.written.1 == progress.definition);
-    let offered = assign.filter(|_| case.status == CaseStatus::PendingAssignment);
+    let offered = definition.steps.named(&progress.step).and_then(|step| step.actions());
+    let offered = offered.filter(|_| progress.takes_actions(case.status));
     let detail = UserDetail {
         step: is_open.then(|| progress.step.clone()),
         outcome: progress.outcome.clone(),
@@ -58,7 +66,8 @@ pub async fn view(tx: &mut Tx, context: &UserCases, case: StoredCase, whole: boo
         origin: progress.provenance.clone(),
         since: case.resolved_at.unwrap_or(progress.since),
         basket: assign.map(|assign| assign.basket.clone()),
-        actions: offered.iter().flat_map(|assign| assign.actions.keys().cloned()).collect(),
+        actions: offered.iter().flat_map(|actions| actions.keys().cloned()).collect(),
+        approve: assign.map(|assign| assign.approve.clone()).unwrap_or_default(),
         goal: clocks.and_then(|clocks| clocks.goal),
         deadline: clocks.and_then(|clocks| clocks.deadline),
         columns: Default::default(),
@@ -97,9 +106,17 @@ pub async fn add_columns(tx: &mut Tx, config: &Config, views: &mut [Case]) -> Re
 }
 
 async fn story(tx: &mut Tx, case: &StoredCase, definition: &CaseConfig, is_current: bool) -> Result<UserStory> {
-    let (_, Json(CaseBody { mut data, history, .. })) =
+    let (_, Json(CaseBody { mut data, mut history, last_action, .. })) =
         places::load::<CaseProgress, _>(tx, [case.id]).await?.pop().context("the case is gone")?;
     mask_json(&mut data);
+    for (original, replay, at, by) in replays::in_case(tx, case.id, MAX_SUBCASES).await? {
+        let place = history.partition_point(|event| event.at <= at);
+        let step = history.get(place).or(history.last()).map(|event| event.step.clone()).unwrap_or_default();
+        history.insert(
+            place,
+            CaseEvent { at, step, event: format!("record {original} was replayed as record {replay}"), by },
+        );
+    }
     let path = definition.steps.0.iter().map(|step| Waypoint {
         step: step.name.clone(),
         does: step.in_words(),
@@ -107,31 +124,64 @@ async fn story(tx: &mut Tx, case: &StoredCase, definition: &CaseConfig, is_curre
     });
     let name = &case.name;
     let warning = (!is_current).then(|| {
-        format!("It keeps the steps that it was opened with, which are no longer the current ones of [cases.{name}]")
+        format!(
+            "Its steps are no longer the current ones of [cases.{name}]; `batchq case migrate {}` gives it those",
+            case.id
+        )
     });
     let subcases = places::subcases(tx, case.id, MAX_SUBCASES).await?;
-    Ok(UserStory { warning, data, path: path.collect(), history, subcases })
+    Ok(UserStory {
+        warning,
+        data,
+        path: path.collect(),
+        history,
+        subcases,
+        last_action: last_action.map(|last| last.action),
+    })
 }
 
 impl UserCases {
+    /// The cases that wait for a person of this basket, the most urgent first.
+    pub async fn in_basket(&self, tx: &mut Tx, basket: &str) -> Result<Vec<CaseId>> {
+        let mut known = self.config.baskets();
+        let mut steps = Vec::new();
+        for (name, step, version, _) in places::counts_by_definition(tx).await? {
+            let definition = self.definitions.get(tx, &version.as_str().into()).await?;
+            let Some(assign) = definition.steps.named(&step).and_then(CaseStep::assignment) else { continue };
+            known.entry(assign.basket.clone()).or_default();
+            steps.extend((assign.basket == basket).then_some((name, step, version)));
+        }
+        let listed = if known.is_empty() { "none".into() } else { Vec::from_iter(known.keys().cloned()).join(", ") };
+        ensure!(known.contains_key(basket), "there is no basket {basket}; the case types have: {listed}");
+        Ok(places::assigned_at(tx, &steps).await?)
+    }
+
     /// Each type's steps in their order, then any that only older cases have.
     pub async fn steps(&self, tx: &mut Tx) -> Result<Vec<StepCount>> {
         let mut counts = BTreeMap::from_iter(places::counts(tx).await?);
+        let versions = places::counts_by_definition(tx).await?;
+        let configured =
+            self.config.cases.iter().flat_map(|(name, case)| case.steps.0.iter().map(move |step| (name, step)));
+        let mut all = Vec::from_iter(configured.map(|(name, step)| {
+            let place = (name.clone(), step.name.clone());
+            (counts.remove(&place).unwrap_or_default(), place, Some(step))
+        }));
+        all.extend(counts.into_iter().map(|(place, count)| (count, place, None)));
         let mut steps = Vec::new();
-        for (name, case) in &self.config.cases {
-            for step in &case.steps.0 {
-                let (cases, oldest) = counts.remove(&(name.clone(), step.name.clone())).unwrap_or_default();
-                steps.push(StepCount {
-                    name: name.clone(),
-                    step: step.name.clone(),
-                    does: step.in_words(),
-                    cases,
-                    oldest,
-                });
-            }
-        }
-        for ((name, step), (cases, oldest)) in counts {
-            steps.push(StepCount { name, step, does: "no longer configured".into(), cases, oldest });
+        for ((cases, oldest), (name, step), configured) in all {
+            let current = self.config.cases.get(&name);
+            let here = versions.iter().filter(|(of_type, at, ..)| (of_type, at) == (&name, &step));
+            let outdated = here.filter(|(.., version, _)| current.is_none_or(|now| now.written.1.as_str() != version));
+            steps.push(StepCount {
+                does: configured.map_or("no longer configured".into(), CaseStep::in_words),
+                outdated: outdated.map(|(.., count)| count).sum(),
+                actions: configured.and_then(CaseStep::actions).into_iter().flat_map(BTreeMap::keys).cloned().collect(),
+                others: current.iter().flat_map(|now| &now.steps.0).map(|step| step.name.clone()).collect(),
+                name,
+                step,
+                cases,
+                oldest,
+            });
         }
         Ok(steps)
     }

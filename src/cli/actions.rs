@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::session::Cli;
 use crate::{
-    model::Intent,
+    model::{Intent, Plan},
     service::actions::{self, ActionCall, erase},
 };
 
@@ -45,9 +45,25 @@ impl Cli<'_> {
                 let details = self.service.prepare(intent).await?.details;
                 (json!({ "summary": details }), details)
             }
-            Intent::Tune(..) | Intent::MendRow(..) => {
+            Intent::ChangeCases(choice, change) => {
+                let (plan, trial) = self.service.try_change(choice.clone(), change.clone()).await?;
+                let lines = summary(plan);
+                let mut answer = json!(trial);
+                answer["summary"] = json!(lines);
+                (answer, lines)
+            }
+            Intent::Replay(..) => {
                 let plan = self.service.prepare(intent).await?;
-                let lines = [vec![format!("{}.", plan.title)], plan.details, plan.warnings].concat();
+                let count = plan.records.len();
+                let lines = summary(plan);
+                (json!({ "count": count, "summary": lines }), lines)
+            }
+            Intent::Tune(..)
+            | Intent::MendRow(..)
+            | Intent::Case(..)
+            | Intent::RetryAnyway(_)
+            | Intent::TakeAction(_) => {
+                let lines = summary(self.service.prepare(intent).await?);
                 (json!({ "summary": lines }), lines)
             }
             Intent::Reactivate(_) | Intent::ReactivateAll(_) => {
@@ -67,4 +83,8 @@ impl Cli<'_> {
         };
         self.out.either(&answer, lines.into_iter().chain([UNCHANGED.into()]))
     }
+}
+
+fn summary(plan: Plan) -> Vec<String> {
+    [vec![format!("{}.", plan.title)], plan.details, plan.warnings].concat()
 }

@@ -7,7 +7,7 @@ use clap::Subcommand;
 
 use super::{output::ListArgs, session::Cli};
 use crate::{
-    model::{ApprovalId, Intent, Subject},
+    model::{ApprovalId, Intent, Subject, WorkFilter},
     rows::{ALERTS, Approvals, WorkList},
 };
 
@@ -47,7 +47,12 @@ pub enum AlertCommand {
 #[derive(Subcommand)]
 pub enum WorkCommand {
     /// List disputes, cases, records and approvals that wait for a person, nearest deadline first
-    List(ListArgs),
+    List {
+        #[command(flatten)]
+        filter: WorkFilter,
+        #[command(flatten)]
+        list: ListArgs,
+    },
     /// Show items as yours
     Take(WorkIds),
     /// Give items back
@@ -84,7 +89,9 @@ impl Cli<'_> {
     pub async fn desk(&self, command: DeskCommand) -> Result<()> {
         match command {
             DeskCommand::Alert(AlertCommand::List(list)) => self.list(ALERTS.into(), list).await,
-            DeskCommand::Work(WorkCommand::List(list)) => self.list(WorkList.into(), list).await,
+            DeskCommand::Work(WorkCommand::List { filter, list }) => {
+                self.list(if filter == WorkFilter::default() { WorkList.into() } else { filter.into() }, list).await
+            }
             DeskCommand::Work(WorkCommand::Take(ids)) => self.act(Intent::Take(self.waiting(ids).await?)).await,
             DeskCommand::Work(WorkCommand::Release(ids)) => self.act(Intent::GiveBack(self.waiting(ids).await?)).await,
             DeskCommand::Work(WorkCommand::Act { action, ids }) => {

@@ -1,10 +1,10 @@
 //! What a type of case must keep to: every name known, and every step reachable.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Assign, Awaited, CaseConfig, CaseStep, CaseSteps, Config, Does, Escalation, Problem, require, section,
-    validate::validate_name,
+    validate::{validate_name, validate_period},
 };
 use crate::{model::CaseKind, rules::Expression};
 
@@ -16,6 +16,7 @@ impl Config {
         require(is_own, &["cases", name, "prefix"], "another kind of case has this prefix")?;
         let key = case.key.as_ref().map_or(Ok(()), Expression::check);
         key.map_err(|error| Problem::at(&["cases", name, "key"], error.to_string()))?;
+        validate_period(case.retention, &["cases", name, "retention"])?;
         let at = ["cases", name, "steps"];
         let steps = &case.steps;
         require(!steps.0.is_empty(), &at, "needs at least one step")?;
@@ -31,6 +32,17 @@ impl Config {
         let reached = BTreeSet::from_iter(steps.after(&steps.0[0].name, false).into_iter().map(|step| &step.name));
         let stranded = steps.0.iter().skip(1).find(|step| !reached.contains(&step.name));
         stranded.map_or(Ok(()), |step| Err(Problem::at(&at, format!("step {} cannot be reached", step.name))))
+    }
+
+    /// Each basket, with the `columns` of the types that assign to it.
+    pub fn baskets(&self) -> BTreeMap<String, BTreeSet<String>> {
+        let mut baskets = BTreeMap::<_, BTreeSet<_>>::new();
+        for case in self.cases.values() {
+            for assign in case.steps.assignments() {
+                baskets.entry(assign.basket.clone()).or_default().extend(case.columns.keys().cloned());
+            }
+        }
+        baskets
     }
 
     pub(super) fn require_case(&self, name: &str, keys: &[&str]) -> Result<&CaseConfig, Problem> {
@@ -52,7 +64,7 @@ impl Config {
             span.check().map_err(|error| Problem::at(&[], error.to_string()))?;
         }
         match &step.does {
-            Does::Run(queue) => self.require_queue(Some(queue), &[]),
+            Does::Run { queue, .. } => self.require_queue(Some(queue), &[]),
             Does::Open { kind: CaseKind::Job, name, .. } => {
                 let selects = self.jobs.get(name).is_some_and(|job| job.select.is_some());
                 require(selects, &[], format!("there is no [jobs.{name}] with a select; add one"))
@@ -68,7 +80,14 @@ impl Config {
         }
     }
 
-    fn validate_level(&self, Assign { level, actions, .. }: &Assign) -> Result<(), Problem> {
+    fn validate_level(&self, Assign { level, actions, approve, .. }: &Assign) -> Result<(), Problem> {
+        for action in approve {
+            require(
+                actions.contains_key(action),
+                &[],
+                format!("approve names {action}, which is none of its actions"),
+            )?;
+        }
         level.validate(self, &[])?;
         level.escalations().try_for_each(|escalation| match escalation {
             Escalation::Act(action) => require(actions.contains_key(action), &[], format!("it has no action {action}")),

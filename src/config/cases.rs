@@ -1,15 +1,17 @@
 //! The `[cases.NAME]` sections.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
-use strum::IntoEnumIterator;
+use serde::Deserialize;
 
-use super::{Limit, ServiceLevel};
+use super::{Assign, CaseStep, Does, Duplicates, period::PeriodSetting, unchecked::unchecked_if_any};
 use crate::{
-    model::{CaseKind, Fingerprint, Prefix, QueueName},
-    rules::{CalendarSpan, Expression},
+    model::{Fingerprint, Prefix},
+    rules::Expression,
 };
 
 // A case keeps this as it was written, so it must go on being readable. That is why its expressions and lengths of time
@@ -29,10 +31,21 @@ pub struct CaseConfig {
     /// What its cases show in lists and confirmations: for each column's name, an expression over their data.
     #[serde(default)]
     pub columns: BTreeMap<String, Expression>,
+    /// Whether a key whose case has ended can have another, while that one is kept.
+    #[serde(default)]
+    pub duplicates: Duplicates,
+    /// How long its ended cases and their records are kept, in place of the installation's `retention`.
+    #[serde(default, with = "PeriodSetting")]
+    pub retention: Option<Duration>,
     pub steps: CaseSteps,
     /// The section as JSON, and its fingerprint.
     #[serde(skip)]
     pub written: (String, Fingerprint),
+}
+
+impl CaseConfig {
+    /// Every case of the type goes by these as they are today, so they are no part of its steps.
+    pub(super) const CURRENT_KEYS: [&str; 4] = ["search", "columns", "duplicates", "retention"];
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -40,157 +53,13 @@ pub struct CaseConfig {
 #[schemars(with = "Vec<CaseStep>")]
 pub struct CaseSteps(pub Vec<CaseStep>);
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "WrittenStep")]
-#[schemars(with = "WrittenStep")]
-pub struct CaseStep {
-    pub name: String,
-    pub when: Option<Expression>,
-    pub next: Option<String>,
-    pub on_failed: Option<String>,
-    pub does: Does,
-}
-
-#[derive(Clone, Debug)]
-pub enum Does {
-    Run(QueueName),
-    Wait(CalendarSpan),
-    WaitUntil(Expression),
-    WaitFor(Awaited),
-    Assign(Box<Assign>),
-    Open {
-        kind: CaseKind,
-        name: String,
-        data: Option<Expression>,
-        parallel: bool,
-        on_parent_end: OnParentEnd,
-    },
-    Set(BTreeMap<String, Expression>),
-    Resolve(String),
-    /// It has only `next`.
-    Jump,
-}
-
-/// What becomes of a subcase that is open when its parent ends.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum OnParentEnd {
-    /// At its next wait.
-    #[default]
-    Cancel,
-    Finish,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Awaited {
-    #[serde(deserialize_with = "unchecked")]
-    pub case: Expression,
-    pub step: Option<String>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Assign {
-    pub basket: String,
-    /// Each with the step that it leads to.
-    pub actions: BTreeMap<String, String>,
-    pub level: ServiceLevel,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct WrittenStep {
-    name: Option<String>,
-    #[serde(default, deserialize_with = "unchecked_if_any")]
-    when: Option<Expression>,
-    next: Option<String>,
-    on_failed: Option<String>,
-    run: Option<QueueName>,
-    wait: Option<CalendarSpan>,
-    #[serde(default, deserialize_with = "unchecked_if_any")]
-    wait_until: Option<Expression>,
-    wait_for: Option<Awaited>,
-    assign: Option<String>,
-    actions: Option<BTreeMap<String, String>>,
-    service_level: Option<ServiceLevel>,
-    open: Option<String>,
-    job: Option<String>,
-    flow: Option<String>,
-    #[serde(default, deserialize_with = "unchecked_if_any")]
-    data: Option<Expression>,
-    parallel: Option<bool>,
-    on_parent_end: Option<OnParentEnd>,
-    set: Option<BTreeMap<String, String>>,
-    resolve: Option<String>,
-}
-
-fn unchecked<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Expression, D::Error> {
-    String::deserialize(deserializer).map(|text| Expression::unchecked(&text))
-}
-
-fn unchecked_if_any<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Expression>, D::Error> {
-    unchecked(deserializer).map(Some)
-}
-
-impl TryFrom<WrittenStep> for CaseStep {
-    type Error = &'static str;
-
-    fn try_from(mut all: WrittenStep) -> Result<Self, Self::Error> {
-        let mut open = |kind, name| Does::Open {
-            kind,
-            name,
-            data: all.data.take(),
-            parallel: all.parallel.take().unwrap_or(false),
-            on_parent_end: all.on_parent_end.take().unwrap_or_default(),
-        };
-        let assign = |basket| {
-            let actions = all.actions.take().unwrap_or_default();
-            let level = all.service_level.take().unwrap_or_default();
-            Does::Assign(Assign { basket, actions, level }.into())
-        };
-        let found = [
-            all.run.map(Does::Run),
-            all.wait.map(Does::Wait),
-            all.wait_until.map(Does::WaitUntil),
-            all.wait_for.map(Does::WaitFor),
-            all.assign.map(assign),
-            all.open.map(|name| open(CaseKind::User, name)),
-            all.job.map(|name| open(CaseKind::Job, name)),
-            all.flow.map(|name| open(CaseKind::Flow, name)),
-            all.set.map(|set| {
-                Does::Set(set.into_iter().map(|(name, text)| (name, Expression::unchecked(&text))).collect())
-            }),
-            all.resolve.map(Does::Resolve),
-        ];
-        let mut found = found.into_iter().flatten();
-        let does = match (found.next(), found.next(), &all.next) {
-            (Some(Does::Assign(assign)), ..) if assign.actions.is_empty() => return Err("an assignment needs actions"),
-            (Some(Does::Assign(_) | Does::Resolve(_)), _, Some(_)) => {
-                return Err("an assignment goes on by its actions, and resolve ends the case, so neither takes next");
-            }
-            (Some(does), None, _) => does,
-            (None, _, Some(_)) => Does::Jump,
-            _ => {
-                return Err(
-                    "a step has one of run, wait, wait_until, wait_for, assign, open, job, flow, set and resolve",
-                );
-            }
-        };
-        let is_for_subcase = all.data.is_some() || all.parallel.is_some() || all.on_parent_end.is_some();
-        if all.actions.is_some() || all.service_level.is_some() || is_for_subcase {
-            return Err("actions and service_level are for assign, and data, parallel and on_parent_end for a subcase");
-        }
-        Ok(Self { name: all.name.unwrap_or_default(), when: all.when, next: all.next, on_failed: all.on_failed, does })
-    }
-}
-
 /// A step without a name is called after what it runs, or else by its number.
 impl From<Vec<CaseStep>> for CaseSteps {
     fn from(mut steps: Vec<CaseStep>) -> Self {
         let mut taken: BTreeSet<_> = steps.iter().map(|step| step.name.clone()).collect();
         for (number, step) in (1..).zip(&mut steps).filter(|(_, step)| step.name.is_empty()) {
             let own = match &step.does {
-                Does::Run(queue) => queue.to_string(),
+                Does::Run { queue, .. } => queue.to_string(),
                 Does::Open { name, .. } => name.clone(),
                 _ => String::new(),
             };
@@ -210,7 +79,7 @@ impl CaseSteps {
     }
 
     pub fn has_action(&self, action: &str) -> bool {
-        self.assignments().any(|assign| assign.actions.contains_key(action))
+        self.0.iter().filter_map(CaseStep::actions).any(|actions| actions.contains_key(action))
     }
 
     pub fn assignments(&self) -> impl Iterator<Item = &Assign> {
@@ -238,81 +107,22 @@ impl CaseSteps {
     /// The actions that a case at this step is offered, or may yet be.
     pub fn actions_from(&self, name: &str, has_begun: bool) -> BTreeSet<&str> {
         let steps = self.named(name).into_iter().chain(self.after(name, has_begun));
-        steps.filter_map(CaseStep::assignment).flat_map(|assign| assign.actions.keys().map(String::as_str)).collect()
-    }
-}
-
-impl CaseStep {
-    pub fn assignment(&self) -> Option<&Assign> {
-        if let Does::Assign(assign) = &self.does { Some(assign) } else { None }
+        steps.filter_map(CaseStep::actions).flat_map(|actions| actions.keys().map(String::as_str)).collect()
     }
 
-    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        let own = match &self.does {
-            Does::WaitUntil(only) | Does::WaitFor(Awaited { case: only, .. }) => vec![only],
-            Does::Open { data, .. } => data.iter().collect(),
-            Does::Set(values) => values.values().collect(),
-            _ => Vec::new(),
-        };
-        self.when.iter().chain(own)
-    }
-
-    pub(super) fn spans(&self) -> Vec<CalendarSpan> {
-        match &self.does {
-            Does::Wait(span) => vec![*span],
-            Does::Assign(assign) => Limit::iter().filter_map(|limit| assign.level.span(limit)).collect(),
-            _ => Vec::new(),
+    /// Whether every way to this step leads through an action that needs a second person.
+    pub fn is_behind_approval(&self, name: &str) -> bool {
+        if self.assignments().all(|assign| assign.approve.is_empty()) {
+            return false;
         }
-    }
-
-    /// How long a case waits there depends on a calendar.
-    pub fn waits_on_calendar(&self) -> bool {
-        match &self.does {
-            Does::WaitUntil(time) => time.counts_working_days(),
-            Does::Assign(assign) => assign.level.calendar.is_some(),
-            _ => false,
+        let mut unapproved = self.clone();
+        for step in &mut unapproved.0 {
+            if let Does::Assign(assign) = &mut step.does {
+                assign.actions.retain(|action, _| !assign.approve.contains(action));
+            }
         }
-    }
-
-    /// The fields that it adds to the data.
-    pub fn gives(&self) -> Vec<&String> {
-        match &self.does {
-            Does::Run(_) | Does::Open { .. } => vec![&self.name],
-            Does::Set(values) => values.keys().collect(),
-            _ => Vec::new(),
-        }
-    }
-
-    /// It queues a record or opens a subcase.
-    pub fn has_effect(&self) -> bool {
-        matches!(self.does, Does::Run(_) | Does::Open { .. })
-    }
-
-    /// The steps that it names.
-    pub(super) fn targets(&self) -> impl Iterator<Item = &String> {
-        let actions = self.assignment().into_iter().flat_map(|assign| assign.actions.values());
-        self.next.iter().chain(&self.on_failed).chain(actions)
-    }
-
-    /// Once it is done, the case goes to the following step.
-    fn falls_through(&self) -> bool {
-        self.next.is_none() && !matches!(self.does, Does::Assign(_) | Does::Resolve(_))
-    }
-
-    pub fn in_words(&self) -> String {
-        let does = match &self.does {
-            Does::Run(queue) => format!("run {queue}"),
-            Does::Wait(span) => format!("wait {span}"),
-            Does::WaitUntil(time) => format!("wait until {time}"),
-            Does::WaitFor(Awaited { case, .. }) => format!("wait for {case}"),
-            Does::Assign(assign) => format!("assign to {}", assign.basket),
-            Does::Open { name, parallel, .. } => format!("open {name}{}", if *parallel { " in parallel" } else { "" }),
-            Does::Set(values) => format!("set {}", Vec::from_iter(values.keys().map(String::as_str)).join(", ")),
-            Does::Resolve(outcome) => format!("resolve as {outcome}"),
-            Does::Jump => "go on".into(),
-        };
-        let next = self.next.iter().map(|next| format!(", then {next}"));
-        let when = self.when.iter().map(|when| format!(", when {when}"));
-        [does].into_iter().chain(next).chain(when).collect()
+        self.0.first().is_some_and(|first| {
+            first.name != name && unapproved.after(&first.name, false).iter().all(|step| step.name != name)
+        })
     }
 }

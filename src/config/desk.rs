@@ -28,7 +28,11 @@ pub struct ApprovalConfig {
 
 impl Default for ApprovalConfig {
     fn default() -> Self {
-        Self { actions: vec![Guarded::Retry, Guarded::Hold, Guarded::Dismiss], over: 0, expires: DAY }
+        Self {
+            actions: vec![Guarded::Retry, Guarded::Replay, Guarded::Goto, Guarded::Hold, Guarded::Dismiss],
+            over: 0,
+            expires: DAY,
+        }
     }
 }
 

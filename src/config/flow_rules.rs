@@ -147,6 +147,8 @@ impl Config {
         let at = |key| ["flows", name, key];
         self.require_group(flow.access_group.as_ref(), &at("access_group"))?;
         format::validate(&flow.format, ["flows", name])?;
+        self.require_queue(flow.on_completed.as_ref(), &at("on_completed"))?;
+        self.require_queue(flow.on_failed.as_ref(), &at("on_failed"))?;
         let has_work = !flow.targets().is_empty() || !flow.steps.is_empty() || !flow.types.is_empty();
         require(has_work == flow.flows.is_empty(), &at("table"), "set one of table and flows, or else steps and to")?;
         self.validate_data_flow(name, flow)?;

@@ -71,6 +71,10 @@ pub struct FlowConfig {
     pub steps: Vec<FlowStep>,
     #[serde(default)]
     pub to: Vec<TargetConfig>,
+    /// The queue that is told when a run has completed, and its records are done.
+    pub on_completed: Option<QueueName>,
+    /// The queue that is told when a run has failed.
+    pub on_failed: Option<QueueName>,
 }
 
 pub(super) fn take_formats(document: &mut DeTable) -> Result<Vec<(String, FileFormat)>, toml::de::Error> {

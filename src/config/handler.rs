@@ -83,6 +83,16 @@ pub struct CaseHandler {
     pub act: Option<String>,
     /// In place of the payload.
     pub data: Option<Expression>,
+    pub if_ended: IfEnded,
+}
+
+/// What becomes of an event whose case has ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum IfEnded {
+    #[default]
+    Fail,
+    Skip,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -105,6 +115,7 @@ struct RawHandler {
     jms: Option<JmsHandler>,
     act: Option<String>,
     data: Option<Expression>,
+    if_ended: Option<IfEnded>,
     retry_if: Option<Expression>,
     fail_if: Option<Expression>,
     investigate_if: Option<Expression>,
@@ -130,7 +141,10 @@ impl TryFrom<RawHandler> for HandlerConfig {
             all.http.map(http).transpose()?,
             all.mail.map(HandlerKind::Mail),
             all.jms.map(|jms| HandlerKind::Jms(JmsHandler { json: all.json.take(), ..jms }.into())),
-            all.case.map(|name| HandlerKind::Case(CaseHandler { name, act: all.act.take(), data: all.data.take() })),
+            all.case.map(|name| {
+                let if_ended = all.if_ended.take_if(|_| all.act.is_some()).unwrap_or_default();
+                HandlerKind::Case(CaseHandler { name, act: all.act.take(), data: all.data.take(), if_ended })
+            }),
             all.flow.map(HandlerKind::Flow),
         ];
         let mut found = found.into_iter().flatten();
@@ -141,6 +155,8 @@ impl TryFrom<RawHandler> for HandlerConfig {
             return Err("params is for sql".into());
         } else if all.act.is_some() || all.data.is_some() {
             return Err("act and data are for a case".into());
+        } else if all.if_ended.is_some() {
+            return Err("if_ended is for a case, with act".into());
         } else if all.args.is_some() {
             return Err("args is for a command".into());
         } else if all.method.is_some() || all.headers.is_some() || all.json.is_some() {

@@ -38,6 +38,10 @@ pub struct FolderConfig {
     pub error_folder: Option<PathBuf>,
     #[serde(default)]
     pub notify: Notify,
+    /// The queue that is told when a file has been loaded, and its records are done.
+    pub on_completed: Option<QueueName>,
+    /// The queue that is told when a file has failed.
+    pub on_failed: Option<QueueName>,
     pub decrypt: Option<DecryptConfig>,
     #[serde(default)]
     pub duplicates: Duplicates,
@@ -181,6 +185,8 @@ impl Config {
             section(&self.flows, "flows", flow, &at("flow"))?;
         }
         self.require_queue(listener.notify.queue.as_ref(), &at("notify"))?;
+        self.require_queue(listener.on_completed.as_ref(), &at("on_completed"))?;
+        self.require_queue(listener.on_failed.as_ref(), &at("on_failed"))?;
         let can_mail = listener.notify.email.is_empty() || self.smtp.is_some();
         require(can_mail, &at("notify"), "e-mail needs an [smtp] section")
     }

@@ -139,9 +139,8 @@ impl Config {
         }
         for (name, case) in &mut self.cases {
             let mut section = self.sections.get(&format!("cases.{name}")).cloned();
-            // Every case of the type is searched and listed by today's fields, so they are no part of its steps.
             if let Some(toml::Value::Table(section)) = &mut section {
-                section.retain(|key, _| !["search", "columns"].contains(&key));
+                section.retain(|key, _| !super::CaseConfig::CURRENT_KEYS.contains(&key));
             }
             Arc::make_mut(case).written = (serde_json::json!(section).to_string(), Fingerprint::of(&section));
         }

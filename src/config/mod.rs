@@ -2,6 +2,7 @@
 
 mod broker;
 mod case_rules;
+mod case_steps;
 mod cases;
 mod cron;
 mod database;
@@ -29,6 +30,7 @@ mod service_level;
 mod shown;
 mod timing;
 mod topology;
+mod unchecked;
 mod validate;
 mod visa;
 mod web;
@@ -43,6 +45,7 @@ use std::{
 
 use anyhow::Context;
 pub use broker::*;
+pub use case_steps::*;
 pub use cases::*;
 pub use database::DatabaseUrl;
 pub use desk::*;

@@ -4,16 +4,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, IntoEnumIterator};
 
-use super::{Config, Problem, require};
+use super::{Config, Problem, require, unchecked::unchecked_if_any};
 use crate::{
     model::{QueueName, Time},
-    rules::CalendarSpan,
+    rules::{CalendarSpan, Expression},
 };
 
 /// The goal and the deadline count from when the assignment is ready, and the interval from the deadline.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServiceLevel {
+    /// For a case: the time that its limits count from, in place of its reaching the step.
+    #[serde(deserialize_with = "unchecked_if_any")]
+    pub from: Option<Expression>,
     pub delay: Option<CalendarSpan>,
     pub goal: Option<CalendarSpan>,
     pub deadline: Option<CalendarSpan>,
@@ -121,6 +124,7 @@ impl ServiceLevel {
             )?;
         }
         require(self.passed_deadline.is_none(), &at("passed_deadline"), "is only for a case's step")?;
+        require(self.from.is_none(), &at("from"), "is only for a case's step")?;
         require(self.on_ready.is_none(), &at("on_ready"), "is only for a case's step")?;
         for (key, escalation) in [("on_goal", &self.on_goal), ("on_deadline", &self.on_deadline)] {
             require(escalation.as_ref().is_none_or(|one| one.queue().is_some()), &at(key), "must be a queue's name")?;

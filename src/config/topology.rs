@@ -75,6 +75,7 @@ impl Config {
                 .filter(|(name, flow)| common.kind == ListenerKind::Manifest && flow.select.is_none() && !is_fed(name));
             edges.extend(named.map(|(name, _)| MapEdge { to: PartKind::Flow.named(name), label: Some("if named") }));
             edges.extend(queue(folder.notify.queue.as_ref(), IF_FAILED));
+            edges.extend(when_done(&folder.on_completed, &folder.on_failed));
         }
         edges
     }
@@ -95,6 +96,10 @@ fn chain(handler: Option<&HandlerConfig>, completed: &Option<QueueName>, failed:
     next.into_iter().flatten().collect()
 }
 
+fn when_done(completed: &Option<QueueName>, failed: &Option<QueueName>) -> impl Iterator<Item = MapEdge> {
+    queue(completed.as_ref(), Some("when done")).into_iter().chain(queue(failed.as_ref(), IF_FAILED))
+}
+
 fn fed_by_flow(flow: &FlowConfig) -> Vec<MapEdge> {
     let parts = flow.flows.iter().map(|name| edge(PartKind::Flow, name));
     let called = flow.calls().filter_map(|call| fed_by_handler(&call.handler));
@@ -105,12 +110,12 @@ fn fed_by_flow(flow: &FlowConfig) -> Vec<MapEdge> {
         TargetKind::Flow(name) => edge(PartKind::Flow, name),
         TargetKind::File(file) => edge(PartKind::File, &file.name),
     });
-    parts.chain(called).chain(targets).collect()
+    parts.chain(called).chain(targets).chain(when_done(&flow.on_completed, &flow.on_failed)).collect()
 }
 
 fn fed_by_case(case: &CaseConfig) -> Vec<MapEdge> {
     let fed = |does: &Does| match does {
-        Does::Run(name) => vec![edge(PartKind::Queue, name)],
+        Does::Run { queue: name, .. } => vec![edge(PartKind::Queue, name)],
         Does::Open { kind: CaseKind::Job, name, .. } => vec![edge(PartKind::Job, name)],
         Does::Open { kind: CaseKind::Flow, name, .. } => vec![edge(PartKind::Flow, name)],
         Does::Open { name, .. } => vec![edge(PartKind::Case, name)],

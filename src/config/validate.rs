@@ -264,7 +264,13 @@ impl Config {
             HandlerKind::Case(CaseHandler { name, act, .. }) => {
                 let case = self.require_case(name, at)?;
                 let Some(action) = act else { return Ok(()) };
-                require(case.steps.has_action(action), at, format!("no assignment of {name} has the action {action}"))?;
+                require(
+                    case.steps.has_action(action),
+                    at,
+                    format!("no step of {name} has the action or event {action}"),
+                )?;
+                let is_for_two = case.steps.assignments().any(|assign| assign.approve.contains(action));
+                require(!is_for_two, at, format!("{action} needs a second person, so no record can take it"))?;
                 require(case.key.is_some(), at, format!("act finds a case by its key, and [cases.{name}] has none"))
             }
             HandlerKind::Flow(name) => self.require_live_flow(name, at),

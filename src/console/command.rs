@@ -53,6 +53,8 @@ pub enum Edited {
     Payload(Seen),
     /// The rejected row at this line.
     Row(CaseId, i64),
+    /// Of a case of a user's own type.
+    Data(CaseId),
 }
 
 impl Command {

@@ -6,7 +6,7 @@ use strum::IntoEnumIterator;
 use super::{
     app::App,
     command::{Command, Group, KeyHelp},
-    offers::{self, Offered, changes, desk, looks},
+    offers::{self, Offered, changes, desk, looks, repairs},
     panes::Motion,
     views::View,
 };
@@ -87,12 +87,13 @@ pub static BINDINGS: &[Binding] = bindings! {
     Change  "X"         &[Char('X')], "Cancel; reject a proposal", |app, _| changes::cancel(app);
     Change  "H"         &[Char('H')], "Hold records", |app, _| changes::hold(app);
     Change  "D"         &[Char('D')], "Dismiss records", |app, _| changes::dismiss(app);
-    Change  "E"         &[Char('E')], "Edit a payload or a row", |app, _| desk::edit(app);
+    Change  "E"         &[Char('E')], "Edit payload, data or row", |app, _| desk::edit(app);
+    Change  "B"         &[Char('B')], "Migrate, go to; replay", |app, _| repairs::repair(app);
     Change  "K"         &[Char('K')], "Acknowledge an alert", |app, _| desk::acknowledge(app);
     Change  "Z"         &[Char('Z')], "Snooze an alert", |app, _| desk::snooze(app);
     Change  "T"         &[Char('T')], "Take work, or give it back", |app, _| desk::take(app);
     Change  "M"         &[Char('M')], "Make a note", |app, _| desk::note(app);
-    Change  "U"         &[Char('U')], "Undo a move on a dispute", |app, _| desk::undo(app);
+    Change  "U"         &[Char('U')], "Undo a move or an action", |app, _| desk::undo(app);
     Change  "W"         &[Char('W')], "Stop all, or undo that", |app, _| changes::all_at_once(app);
     Change  "L"         &[Char('L')], "Reload the configuration", |_, _| Ok(("", Command::Confirm(Intent::Reload)));
     Change  "P"         &[Char('P')], "Erase the customer found", |app, _| desk::erase(app);

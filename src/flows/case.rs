@@ -321,15 +321,6 @@ pub async fn follow(tx: &mut EngineTx, ingestion: CaseId, run: CaseId, action: C
     Ok(())
 }
 
-/// Fails a run that nothing is left to move on.
-pub async fn abandon(tx: &mut EngineTx, run: CaseId, error: Option<String>) -> Result<()> {
-    let Some(mut case) = FlowCase::find(tx, run).await?.filter(|case| !case.status.is_resolved()) else {
-        return Ok(());
-    };
-    (case.status, case.error) = (CaseStatus::Failed, error);
-    save(tx, &mut case).await
-}
-
 /// Those of a run that has not completed, if it may have made any.
 pub fn unfinished_calls(run: &FlowCase) -> Option<Calls> {
     run.progress.calls().filter(|_| run.status != CaseStatus::Completed)

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{
     case::{self, FlowCase, RunProgress},
-    changes, check,
+    changes, check, ending,
     identity::digest,
     journal,
     library::Library,
@@ -149,7 +149,7 @@ impl CaseType for Flows {
     async fn act(&self, tx: &mut EngineTx, request: &CaseRequest<'_>) -> Result<String> {
         let mut case = case::act(tx, request.case, request.action).await?;
         if let Some(overtaken) = self.overtaken(tx, &case, request).await?.filter(|_| !request.anyway) {
-            case::abandon(tx, case.id, Some(overtaken.clone())).await?;
+            ending::abandon(tx, self.library.config(), case.id, Some(overtaken.clone())).await?;
             return Ok(format!("{} has failed: {}", case.id, overtaking::refusal(case.id, &overtaken)));
         }
         if request.action == CaseAction::Retry {
@@ -236,7 +236,8 @@ impl Handler for RunHandler {
     /// A step that fails, as by crashing its nodes, fails its run.
     async fn settled(&self, tx: &mut EngineTx, steps: &[Claimed]) -> Result<()> {
         for step in steps.iter().filter(|step| step.ticket.state == State::Failed) {
-            case::abandon(tx, step.case.context("a step has no case")?, step.ticket.error.clone()).await?;
+            ending::abandon(tx, self.0.config(), step.case.context("a step has no case")?, step.ticket.error.clone())
+                .await?;
         }
         Ok(())
     }

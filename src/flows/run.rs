@@ -13,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     case::{self, FlowCase, Interrupted, RunProgress},
+    ending,
     library::Library,
     overtaking,
     plan::FlowPlan,
@@ -128,6 +129,7 @@ impl<'a> FlowRunner<'a> {
         }
         self.hold().await?;
         case::save(self.work.tx().await?, &mut self.case).await?;
+        ending::announce(self.work.tx().await?, self.library.config(), &self.case).await?;
         self.saved = (self.case.progress.clone(), Instant::now());
         self.work.checkpoint().await
     }

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::{identity::digest, spill::Spill};
 use crate::{
+    config::CaseHandler,
     engine::{CaseApi, Claimed, EngineTx, Failure, NewCase, Outcome},
     model::CaseId,
     store::{Lock, rows, sql},
@@ -66,11 +67,9 @@ impl CaseApi for RunCases {
     async fn act(
         &self,
         tx: &mut EngineTx,
-        name: &str,
-        action: &str,
-        replaces: bool,
+        handler: &CaseHandler,
         records: Vec<(&Claimed, Value)>,
     ) -> Result<Vec<CaseOutcome>> {
-        self.api.act(tx, name, action, replaces, records).await
+        self.api.act(tx, handler, records).await
     }
 }

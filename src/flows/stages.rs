@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{
     calls::Calls,
     case::{self, FileCount, FlowCase, Interrupted, RunCounts},
+    ending,
     growth::TooHeavy,
     journal,
     library::Library,
@@ -104,6 +105,7 @@ impl FlowRunner<'_> {
             RunOutcome::Failed(words)
         };
         case::save(self.work.tx().await?, &mut self.case).await?;
+        ending::announce(self.work.tx().await?, self.library.config(), &self.case).await?;
         self.work.checkpoint().await.map(|()| standing)
     }
 

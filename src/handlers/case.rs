@@ -34,9 +34,9 @@ impl HandlerImpl for CaseHandler {
         let api = work.apis()?.cases;
         let delivered = match act {
             // A flow's call may not act, so these are records.
-            Some(action) => {
+            Some(_) => {
                 let events = setting.records.iter().zip(data).collect();
-                api.act(work.tx().await?, name, action, self.data.is_some(), events).await?
+                api.act(work.tx().await?, self, events).await?
             }
             None => {
                 let by: Vec<_> = match setting.records {

@@ -32,13 +32,14 @@ pub async fn warnings(groups: &Arc<AccessGroups>, case: &CaseConfig) -> Vec<Stri
 
 async fn result(groups: &Arc<AccessGroups>, step: &CaseStep) -> Option<Shape> {
     match &step.does {
-        Does::Run(queue) => {
+        Does::Run { queue, .. } => {
             let queue = groups.config().queues.get(queue)?;
             let handler = UsersHandler::new(groups, queue.handler.as_ref()?).in_group(queue.access_group.as_deref());
             // The queue's own line reports a handler that cannot be checked.
             handler.result_shape().await.ok()
         }
         Does::Open { kind: CaseKind::User, .. } => Some(Shape::of(["case", "status", "outcome", "data"])),
+        Does::Await(_) => Some(Shape::of(["event", "payload"])),
         _ => None,
     }
 }

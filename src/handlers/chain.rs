@@ -7,7 +7,8 @@ use crate::{
     config::Config,
     engine::{Claimed, Destination, EngineTx, Failure, Given, NewRecord, records},
     model::{
-        CUT_RESULT, Excess, JsonSize, MAX_PAYLOAD_BYTES, QueueName, RESULT_TOO_LONG, State, mask_cards, mask_json,
+        CUT_RESULT, CaseKind, Excess, JsonSize, MAX_PAYLOAD_BYTES, QueueName, RESULT_TOO_LONG, State, mask_cards,
+        mask_json,
     },
 };
 
@@ -44,7 +45,7 @@ impl Chain {
 
     /// Half a result is never passed on as a success.
     pub fn refusal(&self, record: &Claimed, result: Option<&Given>) -> Option<Failure> {
-        let queue = self.on_completed.as_ref()?;
+        let queue = self.on_completed.as_ref().filter(|_| record.replay.is_none())?;
         let excess = with_whole(&record.payload, result, "").err()?;
         let error = format!("the work was done, but its payload and result make no record for queue {queue}: {excess}");
         Some(Failure::new(RESULT_TOO_LONG, error).for_good())
@@ -53,7 +54,9 @@ impl Chain {
     pub async fn pass_on(&self, tx: &mut EngineTx, config: &Config, records: &[Claimed]) -> Result<()> {
         for (queue, state) in [(&self.on_completed, State::Completed), (&self.on_failed, State::Failed)] {
             let Some(queue) = queue else { continue };
-            let mut ended: Vec<_> = records.iter().filter(|record| record.ticket.state == state).collect();
+            // What follows from a replay's original has followed already.
+            let has_ended = |record: &&Claimed| record.ticket.state == state && record.replay.is_none();
+            let mut ended: Vec<_> = records.iter().filter(has_ended).collect();
             // A retry that fails again is the same failure, which may have been refunded already.
             if state == State::Failed && !ended.is_empty() {
                 let passed_on = records::followed(tx, ended.iter().map(|record| record.ticket.id)).await?;
@@ -78,7 +81,7 @@ fn with_whole(payload: &str, result: Option<&Given>, failure: &str) -> Result<St
 }
 
 /// A failure is passed on with as much of the result as fits. If it is too large even without, it is kept as failed.
-fn following(Claimed { ticket, payload, .. }: &Claimed) -> NewRecord {
+fn following(Claimed { ticket, payload, case, kept_by, .. }: &Claimed) -> NewRecord {
     let failure = match ticket.state {
         State::Failed => format!(r#","cause":{},"error":{}"#, json!(ticket.cause), json!(ticket.error)),
         _ => String::new(),
@@ -89,5 +92,6 @@ fn following(Claimed { ticket, payload, .. }: &Claimed) -> NewRecord {
         let fitting = with_start.filter(|next| JsonSize::of(next).check().is_ok());
         fitting.unwrap_or_else(|| next_payload(payload, "null", &failure))
     });
-    NewRecord { came_from: Some(ticket.id), ..NewRecord::new(ticket.key.clone(), next) }
+    let kept_by = kept_by.or(case.filter(|case| case.kind == CaseKind::User));
+    NewRecord { came_from: Some(ticket.id), kept_by, ..NewRecord::new(ticket.key.clone(), next) }
 }

@@ -6,13 +6,15 @@ use serde_json::{Value, json};
 
 use crate::{
     engine::Claimed,
-    model::{CaseId, RecordId, RecordKind, Zone},
+    model::{CaseId, RecordId, RecordKind, Replay, Zone},
     rules::{Calendars, Scope, Shape},
 };
 
 #[derive(Clone, Copy)]
 pub struct HandlerInput<'a> {
     pub id: RecordId,
+    /// The id that receivers see. A replay with the same key has its original's.
+    pub known_as: RecordId,
     pub key: Option<&'a str>,
     pub attempt: i64,
     /// JSON text.
@@ -38,17 +40,22 @@ pub enum History {
 }
 
 impl<'a> From<&'a Claimed> for HandlerInput<'a> {
-    fn from(Claimed { ticket, payload, .. }: &'a Claimed) -> Self {
+    fn from(Claimed { ticket, payload, replay, .. }: &'a Claimed) -> Self {
+        let (known_as, edits) = match replay {
+            Some(Replay::SameKey(original, edits)) if ticket.edits == 0 => (*original, *edits),
+            _ => (ticket.id, ticket.edits),
+        };
         let history = match ticket {
             _ if ticket.crashes > 0 => History::Interrupted,
-            _ if ticket.attempts > 0 || ticket.cause.is_some() => History::Settled,
+            _ if ticket.attempts > 0 || ticket.cause.is_some() || known_as != ticket.id => History::Settled,
             _ => History::New,
         };
         Self {
             key: ticket.key.as_deref(),
             attempt: ticket.attempts + 1,
             has_row: ticket.kind == RecordKind::Tracker,
-            edits: ticket.edits,
+            known_as,
+            edits,
             history,
             ..Self::new(ticket.id, payload)
         }
@@ -60,6 +67,7 @@ impl<'a> HandlerInput<'a> {
     pub fn new(id: RecordId, payload: &'a str) -> Self {
         Self {
             id,
+            known_as: id,
             key: None,
             attempt: 1,
             payload,
@@ -73,14 +81,14 @@ impl<'a> HandlerInput<'a> {
 
     /// The record or else the run that it is kept with. A call's name starts with the id of one of them.
     pub(super) fn owner(&self) -> (Option<RecordId>, Option<CaseId>) {
-        let Some(call) = self.call else { return (Some(self.id), None) };
+        let Some(call) = self.call else { return (Some(self.known_as), None) };
         let start = call.split(['.', '_']).next().unwrap_or_default();
         start.parse().map_or_else(|_| (None, start.parse().ok()), |record| (Some(record), None))
     }
 
     /// The same at every attempt, and no other's.
     pub(super) fn identity(&self) -> String {
-        self.call.map_or_else(|| self.id.to_string(), Into::into)
+        self.call.map_or_else(|| self.known_as.to_string(), Into::into)
     }
 
     pub(super) fn parsed(&self) -> Value {
@@ -90,7 +98,7 @@ impl<'a> HandlerInput<'a> {
     pub(super) fn scope<'c>(&self, zone: Zone, calendars: &'c Calendars) -> Scope<'c> {
         let payload = self.parsed();
         let row = payload["row"].as_object().filter(|_| self.has_row).cloned().unwrap_or_default();
-        let record = json!({ "id": self.id.0, "key": self.key, "attempt": self.attempt });
+        let record = json!({ "id": self.known_as.0, "key": self.key, "attempt": self.attempt });
         Scope::owning(payload, zone, calendars).with("record", Cow::Owned(record)).or_fields(Cow::Owned(row))
     }
 

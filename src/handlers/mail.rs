@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{HandlerInput, JudgedAnswer, Setting, kind::HandlerImpl, naming::EffectName};
+use super::{HandlerInput, JudgedAnswer, Setting, chain::MAX_RESULT_BYTES, kind::HandlerImpl, naming::EffectName};
 use crate::{
     config::MailConfig,
     engine::{Failure, Outcome, Work},
@@ -41,7 +41,10 @@ impl HandlerImpl for MailConfig {
     async fn check(&self, _: Setting<'_>) -> Result<(String, Shape)> {
         let fixed = self.to.iter().filter(|to| to.expressions().next().is_none());
         fixed.map(Template::as_str).try_for_each(|to| mailbox(to).map(drop))?;
-        Ok(("sends a mail, at least once for each record".into(), Shape::of(["message_id"])))
+        Ok((
+            "sends a mail, at least once for each record".into(),
+            Shape::of(["message_id", "to", "subject", "text", "is_cut"]),
+        ))
     }
 
     fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
@@ -59,6 +62,7 @@ impl HandlerImpl for MailConfig {
         let smtp = config.smtp.as_ref().context("there is no [smtp]")?;
         let EffectName { local, installation, .. } = setting.names.of(work.db(), input).await?;
         let id = format!("<{local}.{installation}@{}>", smtp.from.0.email.domain());
+        let kept = kept(&id, &to, &subject, &text);
         let mut message = Message::builder().from(smtp.from.0.clone()).subject(subject).message_id(Some(id.clone()));
         // No machine is to answer it (RFC 3834). Exchange goes by a header of its own.
         for (name, value) in [("Auto-Submitted", "auto-generated"), ("X-Auto-Response-Suppress", "OOF, AutoReply")] {
@@ -75,7 +79,7 @@ impl HandlerImpl for MailConfig {
             let is_final = error.downcast_ref().is_some_and(is_final);
             Failure { is_final, ..logins::failure(NOT_SENT, format!("{}: {error}", smtp.host), &error) }
         })?;
-        Ok(vec![setting.judge(input, JudgedAnswer::new(Outcome::COMPLETED, json!({ "message_id": id })))])
+        Ok(vec![setting.judge(input, JudgedAnswer::new(Outcome::COMPLETED, kept))])
     }
 }
 
@@ -90,6 +94,20 @@ impl MailConfig {
         }
         let subject = mask_cards(&subject.line(&scope)?).into();
         Ok(RenderedMail { to, subject, text: mask_cards(&text.text(&scope)?).into() })
+    }
+}
+
+/// The letter as its record keeps it. A case would refuse a result that is too long, so a long one keeps its start.
+fn kept(id: &str, to: &[String], subject: &str, text: &str) -> Value {
+    let mut room = MAX_RESULT_BYTES;
+    loop {
+        let [own_subject, own_text] = [subject, text].map(|text| &text[..text.floor_char_boundary(room)]);
+        let is_cut = own_subject != subject || own_text != text;
+        let letter = json!({ "message_id": id, "to": to, "subject": own_subject, "text": own_text, "is_cut": is_cut });
+        if room == 0 || letter.to_string().len() <= MAX_RESULT_BYTES {
+            return letter;
+        }
+        room = room * 7 / 8;
     }
 }
 

@@ -26,7 +26,7 @@ struct Envelope<'a> {
 
 /// One line of JSON. The payload's own line breaks can only be spacing.
 pub fn envelope(input: HandlerInput, attempt: Option<i64>) -> Result<String, Failure> {
-    let HandlerInput { id, call, key, edits, payload, .. } = input;
+    let HandlerInput { known_as: id, call, key, edits, payload, .. } = input;
     let edits = Some(edits).filter(|edits| *edits > 0);
     let text = serde_json::from_str(payload)
         .and_then(|payload| serde_json::to_string(&Envelope { id, call, key, attempt, edits, payload }));

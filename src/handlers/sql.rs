@@ -124,7 +124,7 @@ impl Statements {
 
     fn values(&self, setting: Setting, input: HandlerInput) -> Result<Vec<Value>, Failure> {
         let Some(params) = &self.config.params else {
-            return Ok(vec![input.key.into(), input.payload.into(), input.id.0.into()]);
+            return Ok(vec![input.key.into(), input.payload.into(), input.known_as.0.into()]);
         };
         let scope = setting.scope(input);
         Ok(params.iter().map(|param| param.value(&scope)).collect::<Result<_, _>>()?)

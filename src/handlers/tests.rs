@@ -58,6 +58,8 @@ impl HandlerFixture {
         tickets
             .into_iter()
             .map(|ticket| Claimed {
+                kept_by: None,
+                replay: None,
                 ticket,
                 payload: "{}".into(),
                 case: None,

@@ -1,5 +1,7 @@
 //! The Clean-up and Error stages: put the files away, resolve the case, and tell whoever must know.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde_json::json;
 
@@ -15,7 +17,7 @@ use super::{
     taken,
 };
 use crate::{
-    config::{Disposal, ListenerKind},
+    config::{Config, Disposal, ListenerKind},
     engine::{Destination, EngineTx, NewRecord, cluster::nodes},
     flows,
     listeners::arrivals,
@@ -113,7 +115,7 @@ async fn finish(run: &mut IngestRunner<'_>, left_behind: Option<Version>) -> Res
     let listener = run.listener;
     let mut case = run.case.clone();
     let tx = run.begin().await?;
-    resolve(tx, Some(&**listener), &mut case, left_behind).await.map_err(engine)?;
+    resolve(tx, &listener.config, Some(&**listener), &mut case, left_behind).await.map_err(engine)?;
     notify(tx, listener, &case).await.map_err(engine)?;
     run.work.checkpoint().await.map_err(engine)
 }
@@ -121,6 +123,7 @@ async fn finish(run: &mut IngestRunner<'_>, left_behind: Option<Version>) -> Res
 /// Without its listener, all of the case's targets count as written.
 pub async fn resolve(
     tx: &mut EngineTx,
+    config: &Config,
     listener: Option<&FileListener>,
     case: &mut Ingestion,
     left_behind: Option<Version>,
@@ -135,7 +138,7 @@ pub async fn resolve(
     case.progress.had_effects = case.progress.has_effects(tx).await?;
     let mut unwritten = Vec::new();
     if let Some(run) = case.progress.flow_run {
-        flows::abandon(tx, run, case.error.clone()).await?;
+        flows::abandon(tx, config, run, case.error.clone()).await?;
         let run = case.progress.run(tx).await?;
         if let Some(calls) = run.as_ref().and_then(flows::unfinished_calls) {
             calls.mention_in(&mut case.error);
@@ -161,21 +164,28 @@ pub async fn resolve(
 pub async fn notify(tx: &mut EngineTx, listener: &FileListener, case: &Ingestion) -> Result<()> {
     let Ingestion { id, name, status, error, progress, .. } = case;
     let rejected: i64 = progress.stages.iter().map(|run| run.rejected).sum();
+    let folder = listener.destination(*id, *status == CaseStatus::Completed).map(|folder| folder.to_string());
+    let folder = progress.kept_in.clone().or(folder);
+    let to = |queue: &QueueName| Destination::messages(&listener.config, queue.clone(), &id.to_string());
+    let read = progress.stages.iter().map(|run| run.read).max().unwrap_or(0);
+    let mut notice = json!({
+        "case": id, "listener": listener.name, "file": progress.arrival, "status": status, "error": error,
+        "read": read, "rejected": rejected, "folder": folder,
+    });
+    mask_json(&mut notice);
+    let notice = NewRecord::new(None, notice.to_string());
+    let settings = &listener.settings;
+    if let Some(queue) = settings.on_completed.as_ref().filter(|_| *status == CaseStatus::Completed) {
+        tx.enqueue_after_records(&to(queue), notice.clone(), progress.flow_run.unwrap_or(*id)).await?;
+    }
     let event = match status {
         CaseStatus::Failed => "failed".to_owned(),
         CaseStatus::Completed if rejected > 0 => format!("completed with {}", counted(rejected, "rejected row")),
         _ => return Ok(()),
     };
-    let folder = listener.destination(*id, *status == CaseStatus::Completed).map(|folder| folder.to_string());
-    let folder = progress.kept_in.clone().or(folder);
-    let to = |queue| Destination::messages(&listener.config, queue, &id.to_string());
-    if let Some(queue) = &listener.settings.notify.queue {
-        let mut notice = json!({
-            "case": id, "listener": listener.name, "file": progress.arrival, "status": status, "error": error,
-            "rejected": rejected, "folder": folder,
-        });
-        mask_json(&mut notice);
-        tx.enqueue(&to(queue.clone()), vec![NewRecord::new(None, notice.to_string())]).await?;
+    let on_failed = settings.on_failed.iter().filter(|_| *status == CaseStatus::Failed);
+    for queue in BTreeSet::from_iter(on_failed.chain(&settings.notify.queue)) {
+        tx.enqueue(&to(queue), vec![notice.clone()]).await?;
     }
     let environment = listener.config.environment.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
     let files = folder.map(|folder| format!("Files: {folder}"));
@@ -183,5 +193,5 @@ pub async fn notify(tx: &mut EngineTx, listener: &FileListener, case: &Ingestion
     let body = Vec::from_iter(paragraphs.into_iter().flatten()).join("\n\n");
     let subject = format!("[batchq{environment}] {id} {event}: {name}");
     let letters = listener.settings.notify.email.iter().map(|address| mail::letter(address, &subject, &body));
-    tx.enqueue(&to(QueueName::mail()), letters.collect()).await.map(drop)
+    tx.enqueue(&to(&QueueName::mail()), letters.collect()).await.map(drop)
 }

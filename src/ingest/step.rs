@@ -59,7 +59,7 @@ impl Handler for IngestHandler {
             case.error = case.error.or(step.ticket.error.clone());
             if case.progress.stage == IngestStage::Error {
                 let left_behind = case.progress.arrival_left();
-                ending::resolve(tx, Some(&*self.0), &mut case, left_behind).await?;
+                ending::resolve(tx, &self.0.config, Some(&*self.0), &mut case, left_behind).await?;
                 ending::notify(tx, &self.0, &case).await?;
             } else if case.status == CaseStatus::Active {
                 case.progress.enter(IngestStage::Error, tx.now());

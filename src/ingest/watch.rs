@@ -201,7 +201,7 @@ impl IngestWatch {
             ));
             case.progress.enter(IngestStage::Error, tx.now());
             let left_behind = case.progress.arrival_left();
-            ending::resolve(&mut tx, None, &mut case, left_behind).await?;
+            ending::resolve(&mut tx, &self.listener.config, None, &mut case, left_behind).await?;
         }
         tx.commit().await?;
         Ok(true)

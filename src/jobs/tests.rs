@@ -124,8 +124,15 @@ async fn a_retry_that_was_confirmed_before_its_case_ended_is_passed_over(db: Db)
     assert_eq!(bench.now().await.1.tracker.failed, 1);
     let mut tx = bench.db.write().await.unwrap();
     let id: RecordId = tx.one(sql!("SELECT id FROM bq_tickets WHERE state = 'failed'")).await.unwrap();
-    let retry =
-        BulkOperation { action: BulkAction::Retry, note: None, not_before: None, rate: None, out_of_order: false };
+    let retry = BulkOperation {
+        action: BulkAction::Retry,
+        note: None,
+        not_before: None,
+        rate: None,
+        out_of_order: false,
+        same_key: false,
+        anyway: false,
+    };
     let order = retry.place(&mut tx, "", "ops", AuditId(0), &[Seen(id, State::Failed, 1, 0)]).await.unwrap();
     tx.commit().await.unwrap();
     bench.act(CaseAction::Cancel, &[]).await;

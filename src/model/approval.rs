@@ -20,8 +20,14 @@ pub enum Guarded {
     Finalise,
     /// A move that closes a dispute.
     Resolve,
+    /// Of a move on a dispute, or of an action on a case.
     Undo,
     Erase,
+    Migrate,
+    /// Of a case's data, or of a record's payload.
+    Edit,
+    Goto,
+    Replay,
 }
 
 /// The schema does not learn of an alias by itself.

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AlertId, ApprovalId, CaseAction, CaseId, CaseKind, CaseStatus, DisputeKey, Guarded, JobForm, QueueName,
-    RecordFilter, RecordId, RequeueId, ScheduleName, Seen, Status, Subject, Tunable, TuneForm,
+    AlertId, ApprovalId, CaseAction, CaseChange, CaseChoice, CaseId, CaseKind, CaseStatus, DisputeKey, Guarded,
+    JobForm, Period, QueueName, RecordFilter, RecordId, RequeueId, ScheduleName, Seen, Status, Subject, Tunable,
+    TuneForm,
 };
 
 /// An action, as one value. One that waits for an approval is stored meanwhile, so these names must stay.
@@ -27,6 +28,8 @@ pub enum Intent {
     RetryAnyway(CaseId),
     OpenCase(CaseOpening),
     TakeAction(AssignmentAction),
+    /// For users' own cases.
+    ChangeCases(CaseChoice, CaseChange),
     /// Each of `set` is `NAME=VALUE`.
     RunFlow {
         name: String,
@@ -50,6 +53,7 @@ pub enum Intent {
         delete: Vec<Status>,
     },
     Retry(RecordChoice, Release),
+    Replay(RecordChoice, ReplayForm, Release),
     Hold(RecordChoice),
     /// Needs a reason.
     Dismiss(RecordChoice),
@@ -101,17 +105,28 @@ pub struct CaseOpening {
     /// Its data
     #[arg(value_name = "JSON")]
     pub data: String,
+    /// Although its key has had a case, which has ended
+    #[arg(long)]
+    #[serde(default)]
+    pub anyway: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AssignmentAction {
-    #[arg(value_name = "ID")]
     pub case: CaseId,
-    /// One of the actions that `case show` lists
     pub action: String,
-    /// Fields to add to its data
-    #[arg(long, value_name = "JSON")]
+    /// JSON, as it was typed.
     pub data: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+pub struct ReplayForm {
+    /// When the records completed.
+    #[command(flatten)]
+    pub period: Period,
+    /// Send each with the id and the idempotency key that it had, and not with new ones
+    #[arg(long)]
+    pub same_key: bool,
 }
 
 /// A part of an intent that the console's confirmation has a field for.
@@ -132,6 +147,10 @@ impl Intent {
         let records = Some(records);
         match self {
             Self::Retry(..) | Self::RunNow(_) | Self::HurryRequeue(_) => Some((Guarded::Retry, records)),
+            Self::Replay(..) => Some((Guarded::Replay, records)),
+            Self::ChangeCases(_, change) => change.guarded().map(|guarded| (guarded, None)),
+            Self::OpenCase(opening) => opening.anyway.then_some((Guarded::Retry, None)),
+            Self::Edit(..) => Some((Guarded::Edit, records)),
             Self::Hold(_) => Some((Guarded::Hold, records)),
             Self::Dismiss(_) => Some((Guarded::Dismiss, records)),
             Self::CancelRecords(_) => Some((Guarded::Cancel, records)),
@@ -160,8 +179,8 @@ impl Intent {
             Self::RunSchedule(..) | Self::RunFlow { .. } | Self::Reload | Self::RotateKey => None,
             Self::Case(_, Activate | Stop | Reactivate | Change | RunNow) => None,
             Self::CreateJob { .. } | Self::ChangeJob { .. } | Self::ExportRejects(..) => None,
-            Self::OpenCase(_) | Self::TakeAction(_) | Self::Approve(_) | Self::Reject(_) => None,
-            Self::Edit(..) | Self::CancelRequeue(_) | Self::Note(_) | Self::ShiftNote => None,
+            Self::TakeAction(_) | Self::Approve(_) | Self::Reject(_) => None,
+            Self::CancelRequeue(_) | Self::Note(_) | Self::ShiftNote => None,
             Self::Tune(..) | Self::ImportDisputes(_) => None,
             Self::Acknowledge(_) | Self::Snooze(..) | Self::Take(_) | Self::GiveBack(_) => None,
         }
@@ -178,6 +197,33 @@ impl Intent {
                 ("Out of order", "also those whose key has moved on", Tick(&mut release.out_of_order)),
                 ("Anyway", "also those whose work may be done", Tick(&mut release.anyway)),
             ],
+            Self::Replay(choice, form, release) => {
+                let period = [
+                    ("Completed since", "yesterday, 06:00, 2026-12-01", OptionalText(&mut form.period.since)),
+                    ("Until", "today; now if empty", OptionalText(&mut form.period.until)),
+                ];
+                let rest = [
+                    ("Same key", "the id and key that each had", Tick(&mut form.same_key)),
+                    ("Only the first", "a trial of N records", Whole(&mut release.limit)),
+                    ("Per second", "release N a second", Decimal(&mut release.rate)),
+                    ("Out of order", "also those whose key has moved on", Tick(&mut release.out_of_order)),
+                    ("Anyway", "also those replayed before", Tick(&mut release.anyway)),
+                ];
+                period.into_iter().filter(|_| matches!(choice, RecordChoice::Filters(_))).chain(rest).collect()
+            }
+            Self::ChangeCases(choice, change) => {
+                let own = match change {
+                    CaseChange::Migrate(steps) => Some(("Renamed steps", "old=new; old=new", Pairs(steps))),
+                    CaseChange::Act(_, data) => Some(("Add data", r#"{"rate": 4.5}"#, OptionalText(data))),
+                    _ => None,
+                };
+                let CaseChoice::Filter(filter) = choice else { return own.into_iter().collect() };
+                let narrowing = [
+                    ("Where", "amount > 100", OptionalText(&mut filter.condition)),
+                    ("Only the first", "a trial of N cases", Whole(&mut filter.limit)),
+                ];
+                own.into_iter().chain(narrowing).collect()
+            }
             Self::RunSchedule(name, _) if name.is_batchqs_own() => Vec::new(),
             Self::RunSchedule(_, day) => vec![("For the day", "2026-12-24; now if empty", OptionalText(day))],
             Self::TakeAction(act) => vec![("Add data", r#"{"rate": 4.5}"#, OptionalText(&mut act.data))],
@@ -198,6 +244,7 @@ impl Intent {
     pub fn form_title(&self) -> Option<String> {
         match self {
             Self::Tune(of, _) => Some(format!("Tune {of}")),
+            Self::Replay(RecordChoice::Filters(_), ..) => Some("Replay the records that completed in a period".into()),
             Self::ImportDisputes(_) => Some("Import disputes from a file on this host".into()),
             _ => None,
         }
@@ -210,14 +257,19 @@ impl Intent {
 
     pub fn choice(&self) -> Option<&RecordChoice> {
         match self {
+            Self::Replay(choice, ..) => Some(choice),
             Self::Retry(choice, _) | Self::Hold(choice) | Self::Dismiss(choice) | Self::RunNow(choice) => Some(choice),
             _ => None,
         }
     }
 
-    /// Only a retry can have other than the default.
+    /// Only a retry or a replay can have other than the default.
     pub fn release(&self) -> Release {
-        if let Self::Retry(_, release) = self { release.clone() } else { Release::default() }
+        if let Self::Retry(_, release) | Self::Replay(.., release) = self {
+            release.clone()
+        } else {
+            Release::default()
+        }
     }
 
     /// It takes whatever records match, and not chosen ones.

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CaseId, DisputeKey, Fingerprint, Guarded, Intent, RecordId, Seen, Status, Subject, Time, Tunable};
+use super::{
+    CaseId, DisputeKey, Fingerprint, Guarded, Intent, RecordId, Seen, SeenCase, Status, Subject, Time, Tunable,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -15,6 +17,15 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// The records as they stood when the plan was made. One that has changed since is skipped.
     pub records: Vec<Seen>,
+    /// The same, for a change to users' cases.
+    #[serde(default)]
+    pub cases: Vec<SeenCase>,
+    /// How many other cases matched, and cannot be changed.
+    #[serde(default)]
+    pub left: usize,
+    /// A case's own steps say so, whatever `[access]` does.
+    #[serde(default)]
+    pub needs_second_person: bool,
     /// For running records now: how many of them wait for their requeue to start. Only those can need approval.
     pub in_requeue: Option<usize>,
     /// It reaches further than what was named, or deletes, so the command line asks first too.
@@ -36,6 +47,9 @@ impl Plan {
             details: Vec::new(),
             warnings: Vec::new(),
             records: Vec::new(),
+            cases: Vec::new(),
+            left: 0,
+            needs_second_person: false,
             in_requeue: None,
             asks: false,
             is_final: false,
@@ -50,6 +64,9 @@ impl Plan {
 
     /// What it does that `[access] approve` can name, and to how many records if it is about records.
     pub fn guarded(&self) -> Vec<(Guarded, Option<usize>)> {
+        if matches!(self.intent, Intent::ChangeCases(..)) && self.cases.is_empty() {
+            return Vec::new();
+        }
         let own = self.intent.guarded(self.in_requeue.unwrap_or(self.records.len()), self.is_final);
         own.into_iter().chain(self.parts.iter().flat_map(Self::guarded)).collect()
     }

@@ -61,6 +61,14 @@ impl Record {
     }
 }
 
+/// How the receiver is to know a record that is a replay of another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Replay {
+    NewKey,
+    /// As this record, which had been edited so often.
+    SameKey(RecordId, i64),
+}
+
 /// Whether Visa has been told that we read an item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
 pub enum Mark {
@@ -78,7 +86,7 @@ pub struct RecordDetail {
     pub original_payload: Option<Value>,
     /// What its handler last gave.
     pub result: Value,
-    /// The record whose `on_completed` or `on_failed` queued it, and those that its own did.
+    /// The record that it is a replay of, or whose `on_completed` or `on_failed` queued it; and those that follow it so.
     pub came_from: Option<RecordId>,
     pub followed_by: Vec<RecordId>,
     /// The file and line, mail, request or message that it was made of.

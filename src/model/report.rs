@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Misspelt, Percentiles, QueueName, Time, Zone};
 
 /// As it was typed.
-#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize, clap::Args)]
 pub struct Period {
     /// From this time: 06:00, yesterday, 2026-12-01, RFC 3339, or so long ago, such as 8h
     #[arg(long, value_name = "TIME")]

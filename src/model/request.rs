@@ -131,6 +131,8 @@ pub struct Session {
     pub parts: Vec<PartName>,
     /// Of the ids of its own types of case.
     pub prefixes: Vec<Prefix>,
+    /// Each with the columns of its types.
+    pub baskets: std::collections::BTreeMap<String, std::collections::BTreeSet<String>>,
 }
 
 impl Session {

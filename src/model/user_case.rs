@@ -25,7 +25,11 @@ pub struct UserDetail {
     pub until: Option<Time>,
     /// At an assignment: whose it is, what they can do, and its service level.
     pub basket: Option<String>,
+    /// At an `await`, its events.
     pub actions: Vec<String>,
+    /// Those of the actions that need a second person.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approve: Vec<String>,
     pub goal: Option<Time>,
     pub deadline: Option<Time>,
     /// What its type's `columns` give.
@@ -38,15 +42,19 @@ pub struct UserDetail {
     pub whole: Option<UserStory>,
 }
 
+/// It is empty for null.
+pub fn column_text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
 impl UserDetail {
-    /// Each column's name and its value as text. That is empty for null.
+    /// Each column's name and its value as text.
     pub fn column_texts(&self) -> impl Iterator<Item = (&str, String)> {
-        let text = |value: &Value| match value {
-            Value::Null => String::new(),
-            Value::String(text) => text.clone(),
-            other => other.to_string(),
-        };
-        self.columns.iter().map(move |(name, value)| (name.as_str(), text(value)))
+        self.columns.iter().map(|(name, value)| (name.as_str(), column_text(value)))
     }
 
     /// `amount 12.50, currency EUR`.
@@ -64,6 +72,8 @@ pub struct UserStory {
     pub history: Vec<CaseEvent>,
     /// The latest hundred.
     pub subcases: Vec<Subcase>,
+    /// A person's last action, while `case undo` may be able to take it back.
+    pub last_action: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -96,6 +106,14 @@ pub struct StepCount {
     pub step: String,
     pub does: String,
     pub cases: i64,
+    /// How many of them have older steps than the configuration's.
+    pub outdated: i64,
+    /// What a person can do there.
+    #[serde(skip)]
+    pub actions: Vec<String>,
+    /// All of its type's steps.
+    #[serde(skip)]
+    pub others: Vec<String>,
     /// When the one that has been there longest came.
     pub oldest: Option<Time>,
 }

@@ -1,6 +1,7 @@
 //! What waits for a person.
 
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 use super::{AssignmentAction, Intent, Misspelt, RecordChoice, Release, Subject, Time};
 
@@ -16,11 +17,40 @@ pub struct WorkItem {
     pub currency: Option<String>,
     /// What a person can do about it.
     pub actions: Vec<String>,
+    /// For a case: whose it is, and what its type's `columns` give.
+    pub basket: Option<String>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub columns: Map<String, Value>,
+}
+
+/// Which of the work is listed, and in what order.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+pub struct WorkFilter {
+    /// Only the cases that are assigned to this basket
+    #[arg(long)]
+    pub basket: Option<String>,
+    /// By this one of the case types' `columns`, least first, in place of the deadline
+    #[arg(long, value_name = "COLUMN")]
+    pub sort: Option<String>,
+    /// Greatest first
+    #[arg(long, requires = "sort")]
+    pub reverse: bool,
 }
 
 impl WorkItem {
     pub fn new(subject: Subject, why: String, since: Time, due: Option<Time>, actions: Vec<String>) -> Self {
-        Self { subject, why, due, owner: None, since, amount: None, currency: None, actions }
+        Self {
+            subject,
+            why,
+            due,
+            owner: None,
+            since,
+            amount: None,
+            currency: None,
+            actions,
+            basket: None,
+            columns: Map::new(),
+        }
     }
 }
 

@@ -19,6 +19,7 @@ impl RowKind for StepCount {
             column("Type").text(&self.name),
             column("Step").text(&self.step),
             column("Cases").count(self.cases),
+            column("Old steps").trouble(self.outdated).spare(2),
             age("Oldest", self.oldest, clock),
             column("Does").text(&self.does).clips_to(16).spare(1),
         ]
@@ -28,6 +29,7 @@ impl RowKind for StepCount {
         sheet
             .field("Does", &self.does)
             .field("Cases", thousands(self.cases))
+            .maybe("With old steps", (self.outdated > 0).then(|| thousands(self.outdated)))
             .maybe("Oldest came", self.oldest.map(|at| clock.full(at)));
     }
 

@@ -19,6 +19,21 @@ impl Query for WorkList {
         Box::pin(service.work_count())
     }
 
+    fn scopes(&self, _: ScreenClock, session: &Session) -> Vec<(String, Listing)> {
+        let mut scopes = Vec::new();
+        for (basket, columns) in &session.baskets {
+            let all = WorkFilter { basket: Some(basket.clone()), ..WorkFilter::default() };
+            scopes.push((basket.clone(), all.clone().into()));
+            for (column, (reverse, first)) in
+                columns.iter().flat_map(|column| [(column, (true, "greatest")), (column, (false, "least"))])
+            {
+                let sorted = WorkFilter { sort: Some(column.clone()), reverse, ..all.clone() };
+                scopes.push((format!("{basket}, by {column}, {first} first"), sorted.into()));
+            }
+        }
+        scopes
+    }
+
     fn stream<'a>(
         &'a self,
         service: &'a Service,
@@ -26,19 +41,46 @@ impl Query for WorkList {
         sink: &'a mut ItemSink<'_>,
     ) -> Option<Fetching<'a, ()>> {
         // A few are fetched through the indexes, without ranking all.
-        if limit <= PAGE {
-            return None;
-        }
-        Some(Box::pin(async move {
-            let mut subjects = service.work_subjects(PAGE).await?;
-            subjects.truncate(limit);
-            for page in subjects.chunks(PAGE) {
-                let work = service.work_on(&mut service.db.read().await?, page).await?;
-                sink(&items(work, Item::Work)?)?;
-            }
-            Ok(())
-        }))
+        (limit > PAGE).then(|| Box::pin(stream_work(service, WorkFilter::default(), limit, sink)) as Fetching<'a, ()>)
     }
+}
+
+impl Query for WorkFilter {
+    fn info(&self) -> QueryInfo {
+        WorkList.info()
+    }
+
+    fn fetch<'a>(&'a self, service: &'a Service, paging: Paging<RowId>) -> Fetching<'a> {
+        Box::pin(async move {
+            let mut subjects = service.work_subjects(self, PAGE).await?;
+            subjects.truncate(paging.limit);
+            items(service.work_in_order(&subjects).await?, Item::Work)
+        })
+    }
+
+    fn count<'a>(&'a self, service: &'a Service) -> Fetching<'a, i64> {
+        Box::pin(
+            async move { Ok(service.work_subjects(&Self { sort: None, ..self.clone() }, PAGE).await?.len() as i64) },
+        )
+    }
+
+    fn stream<'a>(
+        &'a self,
+        service: &'a Service,
+        limit: usize,
+        sink: &'a mut ItemSink<'_>,
+    ) -> Option<Fetching<'a, ()>> {
+        Some(Box::pin(stream_work(service, self.clone(), limit, sink)))
+    }
+}
+
+async fn stream_work(service: &Service, filter: WorkFilter, limit: usize, sink: &mut ItemSink<'_>) -> Result<()> {
+    let mut subjects = service.work_subjects(&filter, PAGE).await?;
+    subjects.truncate(limit);
+    for page in subjects.chunks(PAGE) {
+        sink(&items(service.work_in_order(page).await?, Item::Work)?)?;
+    }
+    Ok(())
 }
 
 impl RowKind for WorkItem {

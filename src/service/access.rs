@@ -18,7 +18,15 @@ pub fn session(config: &Config, barred: Option<&str>) -> Session {
     let read_only = barred.map(Into::into).or_else(|| (!is_operator).then(refusal));
     let parts = config.topology().into_keys().filter(|part| part.section().is_some()).collect();
     let prefixes = config.cases.values().map(|case| case.prefix).collect();
-    Session { user, environment: config.environment.clone(), zone: config.timezone, read_only, parts, prefixes }
+    Session {
+        user,
+        environment: config.environment.clone(),
+        zone: config.timezone,
+        read_only,
+        parts,
+        prefixes,
+        baskets: config.baskets(),
+    }
 }
 
 impl Service {

@@ -24,9 +24,10 @@ impl FromRow for Approval {
 
 impl Service {
     pub(super) fn needs_approval(&self, plan: &Plan) -> bool {
-        let Some(approve) = &self.config.access.approve else { return false };
+        let Some(approve) = &self.config.access.approve else { return plan.needs_second_person };
         let mut named = plan.guarded().into_iter().filter(|(action, _)| approve.actions.contains(action));
-        named.try_fold(0, |sum, (_, records)| Some(sum + records?)).is_none_or(|records| records > approve.over)
+        plan.needs_second_person
+            || named.try_fold(0, |sum, (_, records)| Some(sum + records?)).is_none_or(|records| records > approve.over)
     }
 }
 

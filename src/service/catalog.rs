@@ -73,7 +73,8 @@ impl Catalog {
         work.queues.iter_mut().for_each(|queue| queue.apis = Some(apis.clone()));
         work.tasks.extend(intakes.iter().map(|intake| intake.clone() as Arc<dyn PeriodicTask>));
         work.tasks.push(task_fn("forgetting old deliveries", USUAL_PAUSE, db, deliveries::forget_old));
-        work.tasks.push(prune::task(db, config.retention));
+        let retentions = config.cases.iter().map(|(name, case)| (name.clone(), case.retention));
+        work.tasks.push(prune::task(db, config.retention, retentions.collect()));
         let keys = Keys::new(&config);
         Ok(Self { config, groups, user_cases, flows, apis, tables, keys, case_types, intakes, work, running_schedules })
     }

@@ -64,6 +64,11 @@ pub async fn remove_records(tx: &mut Tx, entry: AuditId, places: Range<usize>, i
     tx.execute(sql!(remark, entry, SKIPPED, format!("%{SKIPPED}%"))).await.map(drop)
 }
 
+/// For an action that takes several transactions: each brings its entry up to date.
+pub async fn set_result(tx: &mut Tx, entry: AuditId, result: &str) -> Result<()> {
+    tx.execute(sql!("UPDATE bq_audit SET result = $2 WHERE id = $1", entry, storable(result))).await.map(drop)
+}
+
 pub fn count_records(entry: AuditId) -> Sql {
     sql!("SELECT coalesce(records, 0) FROM bq_audit WHERE id = $1", entry)
 }

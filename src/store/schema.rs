@@ -21,6 +21,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0007_safeguards.sql"),
     include_str!("../../migrations/0008_fields_and_names.sql"),
     include_str!("../../migrations/0009_running_work.sql"),
+    include_str!("../../migrations/0010_lasting_cases.sql"),
 ];
 /// The first format in which a database has a birthmark.
 const BIRTHMARKED: usize = 5;
@@ -223,7 +224,11 @@ fn spell(migration: &str, dialect: Dialect) -> String {
     let text = if dialect == Dialect::Postgres { " TEXT COLLATE \"C\"" } else { " TEXT" };
     let unlogged = if dialect == Dialect::Postgres { "UNLOGGED" } else { "" };
     let position = if dialect == Dialect::Postgres { "strpos" } else { "instr" };
-    migration
+    // A migration may end in a part for each database.
+    let (common, own) = migration.split_once("\n@sqlite\n").unwrap_or((migration, ""));
+    let (sqlite, postgres) = own.split_once("\n@postgres\n").unwrap_or_default();
+    [common, if dialect == Dialect::Postgres { postgres } else { sqlite }]
+        .join("\n")
         .replace("@position", position)
         .replace("@unlogged", unlogged)
         .replace("@serial", serial)

@@ -32,7 +32,7 @@ const OWNERS: &[(&str, &str)] = &[
         "records tickets attempts tallies throughput stops throttles nodes schedules runs cases bulk_operations",
     ),
     ("engine", "bulk_parts additions addition_parts reload_answers case_signals step_tallies figures level_figures"),
-    ("engine", "early_records case_references erased outputs log times tunings"),
+    ("engine", "early_records case_references erased outputs log times tunings retentions awaited_records"),
     ("handlers", "requests legacy_requests"),
     ("cases", "case_definitions case_attempts"),
     ("listeners", "arrivals listener_errors listeners listener_leases deliveries sources"),

@@ -115,7 +115,7 @@ pub async fn open_loans(service: &Service) -> Result<()> {
     let mut tx = EngineTx::begin(&service.db).await?;
     for number in 1..=24 {
         let data = json!({ "loan_id": 7000 + number, "amount": 1000 + number * 475 });
-        service.user_cases.open_one(&mut tx, "loan", data, "demo").await?;
+        service.user_cases.open_one(&mut tx, "loan", data, "demo", false).await?;
     }
     Ok(tx.commit().await?)
 }

@@ -125,7 +125,7 @@ impl Confirm {
 
     /// A field may overcome a refusal, so the dialog stays open to show it.
     fn has_override(&self) -> bool {
-        matches!(self.intent, Intent::Retry(..))
+        matches!(self.intent, Intent::Retry(..) | Intent::Replay(..) | Intent::ChangeCases(_, CaseChange::Migrate(_)))
             || self.form.has(ConfirmField::Anyway)
             || self.intent.form_title().is_some()
     }
@@ -245,6 +245,11 @@ impl Confirm {
                 head.text(strong(title))
             }
             Some(plan) => head.text(strong(&plan.title)),
+            None if self.plan_feed.refusal.is_some()
+                && matches!(self.intent, Intent::ChangeCases(..) | Intent::Replay(..)) =>
+            {
+                head.text(strong("It cannot be done as it stands"))
+            }
             None if self.plan_feed.refusal.is_some() => head.text(strong("It cannot be retried as it stands")),
             None => head.text(muted("Working out what this would touch…")),
         };

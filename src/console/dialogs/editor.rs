@@ -1,4 +1,4 @@
-//! The editor for a payload or a rejected row. What it gives leads to a confirmation, which `Esc` comes back from.
+//! The editor for a payload, a case's data or a rejected row. What it gives leads to a confirmation, which `Esc` comes back from.
 
 use crossterm::event::{Event, KeyCode, KeyModifiers};
 use serde::de::IgnoredAny;
@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{DialogOutcome, Panel};
 use crate::{
     console::command::Edited,
-    model::{Intent, Refusal},
+    model::{CaseChange, CaseChoice, Intent, Refusal},
     widgets::{editor::TextEditor, sheet::DetailSheet, theme::Tone},
 };
 
@@ -19,6 +19,7 @@ const MIN_LINES: usize = 10;
 pub struct JsonEditor {
     title: String,
     target: Edited,
+    opened: Value,
     /// `None` for a text that is too long.
     text: Option<TextEditor>,
     flaw: Option<serde_json::Error>,
@@ -31,7 +32,16 @@ pub struct JsonEditor {
 impl JsonEditor {
     pub fn new(title: String, value: &Value, target: Edited) -> Self {
         let text = Some(format!("{value:#}")).filter(|text| text.len() <= MAX_BYTES).map(|text| TextEditor::new(&text));
-        Self { title, target, text, flaw: None, has_changed: false, is_leaving: false, refusal: None }
+        Self {
+            title,
+            target,
+            opened: value.clone(),
+            text,
+            flaw: None,
+            has_changed: false,
+            is_leaving: false,
+            refusal: None,
+        }
     }
 
     pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>) -> DialogOutcome {
@@ -53,6 +63,10 @@ impl JsonEditor {
             }
             (true, None, Edited::Row(case, line)) => {
                 return DialogOutcome::Propose(Intent::MendRow(case, line, text.text()));
+            }
+            (true, None, Edited::Data(case)) => {
+                let change = difference(&self.opened, text.text());
+                return DialogOutcome::Propose(Intent::ChangeCases(CaseChoice::Id(case), change));
             }
             // A line feed is what some terminals send for Enter.
             _ if text.on_event(&if key == Some(KeyCode::Enter) {
@@ -91,4 +105,13 @@ impl JsonEditor {
             position: self.text.as_ref().map(TextEditor::position).map(|(line, column)| format!("{line}:{column}")),
         }
     }
+}
+
+/// Only what has been changed here, so that it undoes nothing that has happened to the case meanwhile.
+fn difference(opened: &Value, text: String) -> CaseChange {
+    let Ok(Value::Object(mut fields)) = serde_json::from_str(&text) else { return CaseChange::Edit(text, Vec::new()) };
+    let names = opened.as_object().into_iter().flat_map(|opened| opened.keys());
+    let removed = names.filter(|name| !fields.contains_key(*name)).cloned().collect();
+    fields.retain(|name, value| opened.get(name) != Some(value));
+    CaseChange::Edit(Value::Object(fields).to_string(), removed)
 }

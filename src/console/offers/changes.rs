@@ -1,6 +1,6 @@
 //! The keys that change things. Each leads to a confirmation; the service has the last word.
 
-use super::{Offered, choose, confirm, desk::on_work, for_selection};
+use super::{Offered, choose, confirm, desk::on_work, for_selection, repairs};
 use crate::{
     console::{app::App, command::Command, panes::list::Marks, views::View},
     model::*,
@@ -51,6 +51,7 @@ fn job_of(item: &Item) -> Option<(CaseId, bool)> {
 pub fn stop(app: &App) -> Offered {
     for_selection(app, |item| match (item, switch(item)) {
         (Item::Case(case), _) => on_case(case, CaseAction::Stop, "stop"),
+        (Item::Step(step), _) => repairs::operate(step, "stop", CaseAction::Stop),
         _ if let Some((job, false)) = job_of(item) => confirm("stop", Intent::Case(job, CaseAction::Stop)),
         (_, Some((switch, false))) => confirm("stop", Intent::Stop(switch)),
         (_, Some((_, true))) => Err("It is already stopped. A reactivates it.".into()),
@@ -86,6 +87,7 @@ pub fn activate(app: &App) -> Offered {
             confirm("reactivate", intent.clone())
         }
         _ if let Some((job, true)) = job_of(item) => confirm("reactivate", Intent::Case(job, CaseAction::Reactivate)),
+        (Item::Step(step), _) => repairs::act(step),
         (Item::Dispute(dispute), _) => act(app, dispute),
         (Item::Approval(Approval { id, status: ApprovalStatus::Pending, .. }), _) => {
             confirm("approve", Intent::Approve(*id))
@@ -155,6 +157,7 @@ pub fn retry(app: &App) -> Offered {
             let all = RecordFilter { queue: Some(queue.name.clone()), ..RecordFilter::default() };
             retry_one_of(item, all, [(None, queue.failed), (Some(Status::Held), queue.held)])
         }
+        Item::Step(step) => repairs::operate(step, "retry", CaseAction::Retry),
         Item::Flow(flow) if flow.is_runnable => {
             confirm("run", Intent::RunFlow { name: flow.name.clone(), set: Vec::new() })
         }
@@ -276,6 +279,7 @@ pub fn cancel(app: &App) -> Offered {
     }
     for_selection(app, |item| match item {
         Item::Case(case) => on_case(case, CaseAction::Cancel, "cancel"),
+        Item::Step(step) => repairs::operate(step, "cancel", CaseAction::Cancel),
         Item::Record(record) if record.state.is_unfinished() && record.kind != RecordKind::Visa => {
             confirm("cancel", Intent::CancelRecords(vec![record.id]))
         }

@@ -1,6 +1,6 @@
 //! The keys of a shift: alerts, work, notes, and putting a slip right.
 
-use super::{Offered, choose, confirm, for_selection};
+use super::{Offered, choose, confirm, for_selection, repairs};
 use crate::{
     console::{
         app::App,
@@ -80,10 +80,11 @@ pub fn note(app: &App) -> Offered {
     }
 }
 
-/// What takes a change back, if it moved disputes.
+/// What takes a change back, if it moved disputes or took actions.
 fn undoing(change: &Intent) -> Option<Intent> {
     match change {
         Intent::Act { dispute, .. } | Intent::Undo(dispute) => Some(Intent::Undo(*dispute)),
+        Intent::TakeAction(act) => Some(Intent::ChangeCases(CaseChoice::Id(act.case), CaseChange::Undo)),
         Intent::Each(all) => all.iter().map(undoing).collect::<Option<_>>().map(Intent::Each),
         _ => None,
     }
@@ -92,14 +93,19 @@ fn undoing(change: &Intent) -> Option<Intent> {
 /// A change can take its row off the list, and leave the cursor on the next. So straight after one, that is the aim.
 pub fn undo(app: &App) -> Offered {
     if let Some(change) = &app.last_change {
-        let undo = undoing(change).ok_or("U cannot take your last change back. For a dispute's, move to it first.")?;
+        let undo = undoing(change)
+            .ok_or("U cannot take your last change back. For a dispute's or a case's, move to it first.")?;
         return confirm("undo", undo);
     }
     let by_hand = |detail: &DisputeDetail| detail.history.last().is_some_and(|line| line.by.is_some());
     let verb = if app.screen().detail.disputes().iter().any(by_hand) { "undo" } else { "" };
     for_selection(app, |item| match item {
         Item::Dispute(dispute) => confirm(verb, Intent::Undo(dispute.key)),
-        _ => Err("U takes back a person's last move on a dispute. Select one first.".into()),
+        _ if let Some((id, story)) = repairs::story_of(app, item) => {
+            let verb = if story.last_action.is_some() { "undo" } else { "" };
+            confirm(verb, Intent::ChangeCases(CaseChoice::Id(id), CaseChange::Undo))
+        }
+        _ => Err("U takes back a person's last move on a dispute, or action on a case. Select one first.".into()),
     })
 }
 
@@ -136,8 +142,9 @@ pub fn edit(app: &App) -> Offered {
         {
             Ok(("rejects", Command::Open(rejected_rows(*id))))
         }
+        _ if let Some((id, story)) = repairs::story_of(app, item) => repairs::edit_data(id, story),
         _ if let Some(case) = rejects_in(item) => Ok(("", Command::Open(rejected_rows(case)))),
-        _ => Err("E edits the payload of the record whose details are shown, or a rejected row.".into()),
+        _ => Err("E edits the record or the case whose details are shown, or a rejected row.".into()),
     })
 }
 

@@ -3,6 +3,7 @@
 pub mod changes;
 pub mod desk;
 pub mod looks;
+pub mod repairs;
 
 use crossterm::event::KeyCode;
 

@@ -34,6 +34,7 @@ impl Desk {
 
     fn of(service: FakeService, read_only: Option<&str>, size: (u16, u16)) -> Self {
         let session = Session {
+            baskets: Default::default(),
             user: "ops1".into(),
             environment: Some("PROD".into()),
             zone: "Europe/London".parse().unwrap(),

@@ -24,6 +24,7 @@ pub struct CasePlace {
     pub step: Option<(String, Time)>,
     pub wake_at: Option<Time>,
     pub awaits: Option<CaseId>,
+    pub awaits_event: bool,
     pub task: Option<RecordId>,
     pub concern: Option<Concern>,
     /// At an assignment: its deadline, or else its goal. With [`Concern::Late`]: when the effect landed.
@@ -51,8 +52,8 @@ pub struct Placed<'a, P> {
     pub body: String,
     pub place: CasePlace,
     pub is_new: bool,
-    /// The step at which the database has it.
-    pub stood: Option<&'a str>,
+    /// The step at which the database has it, and the version of that step.
+    pub stood: Option<(&'a str, &'a Fingerprint)>,
 }
 
 /// Whoever changes such cases takes this first, before any lane. Their work runs in queues, so it is held briefly.
@@ -108,19 +109,19 @@ pub async fn save<P: Serialize>(tx: &mut Tx, cases: &[Placed<'_, P>]) -> Result<
         status: case.status, error: case.error, progress: Json(&case.progress),
         updated_at: now, resolved_at: case.resolved_at, step: step(place).0, since: step(place).1, wake_at: place.wake_at,
         awaits: place.awaits, task: place.task, concern: place.concern, due: place.due, body: body,
-        definition: definition.as_str(),
+        definition: definition.as_str(), awaits_event: place.awaits_event,
     });
     tx.execute(new.insert_into("bq_cases")).await?;
     let changed = rows!(cases.iter().filter(|placed| !placed.is_new), |Placed { case, definition, body, place, .. }| {
         id: case.id, status: case.status, error: case.error, progress: Json(&case.progress),
         updated_at: now, resolved_at: case.resolved_at, step: step(place).0, since: step(place).1, wake_at: place.wake_at,
         awaits: place.awaits, task: place.task, concern: place.concern, due: place.due, body: body,
-        definition: definition.as_str(),
+        definition: definition.as_str(), awaits_event: place.awaits_event, outlives_parent: place.outlives_parent,
     });
     tx.execute(changed.update("bq_cases", 1)).await?;
     for Placed { case, definition, place, stood, .. } in cases {
-        for (step, by) in [(*stood, -1), (place.step.as_ref().map(|(step, _)| step.as_str()), 1)] {
-            step.inspect(|step| *counts.entry((&case.name, *step, definition.as_str())).or_default() += by);
+        for (at, by) in [(*stood, -1), (place.step.as_ref().map(|(step, _)| (step.as_str(), *definition)), 1)] {
+            at.inspect(|(step, definition)| *counts.entry((&case.name, *step, definition.as_str())).or_default() += by);
         }
     }
     let rows = rows!(counts.iter().filter(|(_, by)| **by != 0), |((name, step, definition), by)| {
@@ -152,6 +153,12 @@ pub async fn parent(tx: &mut Tx, child: CaseId) -> Result<Option<CaseId>> {
 
 pub async fn is_awaited(tx: &mut Tx, case: CaseId) -> Result<bool> {
     tx.exists(sql!("SELECT 1 FROM bq_cases WHERE awaits = $1 LIMIT 1", case)).await
+}
+
+/// Whether any case but this one waits for it.
+pub async fn is_awaited_beside(tx: &mut Tx, case: CaseId, other: Option<CaseId>) -> Result<bool> {
+    let other = other.map(|id| id.to_string()).unwrap_or_default();
+    tx.exists(sql!("SELECT 1 FROM bq_cases WHERE awaits = $1 AND id || '' <> $2 LIMIT 1", case, other)).await
 }
 
 /// For an ended case of one of batchq's own kinds, whose error says what has landed.
@@ -262,6 +269,14 @@ pub async fn all_assigned(tx: &mut Tx) -> Result<Vec<CaseId>> {
     tx.all(sql!("SELECT id FROM bq_cases WHERE status = $1", CaseStatus::PendingAssignment)).await
 }
 
+/// Those that wait for a person at these steps, the most urgent first. Each step has its type and version.
+pub async fn assigned_at(tx: &mut Tx, steps: &[(String, String, String)]) -> Result<Vec<CaseId>> {
+    let select = "SELECT c.id FROM @rows CROSS JOIN bq_cases c WHERE c.name = v.name AND c.step = v.step AND c.step IS NOT NULL
+                  AND c.definition || '' = v.version AND c.status || '' = $1 ORDER BY c.due NULLS LAST, c.since + 0, c.position";
+    let steps = rows!(steps, |(name, step, version)| { name: name, step: step, version: version });
+    tx.all(sql!(select, CaseStatus::PendingAssignment).with(steps)).await
+}
+
 /// Those of these that wait for a person.
 pub fn assigned_among(ids: &[CaseId]) -> Sql {
     let select = format!("SELECT {COLUMNS} FROM @rows CROSS JOIN bq_cases WHERE id = v.wanted AND status || '' = $1");
@@ -277,6 +292,7 @@ pub fn checks() -> Vec<Invariant> {
          ) AS both_ways GROUP BY name, step HAVING sum(present) <> 0".into(),
         format!(
             "SELECT id || ' waits for nothing that is still to come' FROM bq_cases c WHERE {unwoken} AND status <> 'Pending-Assignment'
+             AND awaits_event = 0
              AND NOT EXISTS (SELECT 1 FROM bq_tickets t WHERE t.id = c.task AND t.state NOT IN ('completed', 'skipped', 'failed'))
              AND NOT EXISTS (SELECT 1 FROM bq_cases o WHERE o.id = c.awaits AND o.resolved_at IS NULL)"
         ),

@@ -2,4 +2,5 @@
 
 pub mod erase;
 pub mod prune;
+pub mod retention;
 pub mod verify;

@@ -3,22 +3,28 @@
 //! It spares what still needs a person (failed, held and to be investigated), and whatever unfinished work refers to.
 //! Those references are all listed here.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use anyhow::Result;
+use async_trait::async_trait;
+use tokio::sync::OnceCell;
 
+use super::retention::{self, Cutoffs, TypeRetentions};
 use crate::{
     engine::{
-        BATCH, EngineTx, PeriodicTask, TaskState, Ticket,
+        BATCH, EngineTx, PeriodicTask, TaskMemory, TaskState, Ticket,
+        cases::places,
         cluster::clock::trusted_time,
         counters::{
             figures,
             tallies::{self, SPAN, Tally, Throughput},
             times,
         },
-        task_fn,
     },
-    model::{CLOCK_SLACK, CaseId, CaseKind, DAY, RecordId, RecordKind, State, Time},
+    model::{CLOCK_SLACK, CaseId, CaseKind, DAY, RecordId, RecordKind, State, Time, locked},
     store::{self, Db, Lock, Sql, Tx, rows, sql},
 };
 
@@ -82,61 +88,151 @@ pub async fn horizon(tx: &mut Tx) -> store::Result<Time> {
     Ok(tx.counter(HORIZON).await?.unwrap_or_default())
 }
 
-pub fn task(db: &Db, retention: Duration) -> Arc<dyn PeriodicTask> {
-    task_fn("pruning", pause(retention), db, move |db| prune(db, retention))
+pub fn task(db: &Db, retention: Duration, types: TypeRetentions) -> Arc<dyn PeriodicTask> {
+    Arc::new(Pruner { db: db.clone(), retention, types, has_stored: OnceCell::new(), next_walk: Mutex::default() })
 }
 
-async fn prune(db: Db, retention: Duration) -> Result<TaskState> {
-    let cutoff = trusted_time(&mut db.read().await?).await? - retention;
-    let tallies = tallies::all(&mut db.read().await?).await?;
-    let mut lanes: Vec<_> = tallies.iter().filter(|tally| PRUNED.contains(&tally.state) && tally.present > 0).collect();
-    lanes.dedup_by_key(|tally| (&tally.queue, tally.lane, tally.state));
-    let mut deleted = 0;
-    for tally in lanes {
-        deleted += prune_records(&db, tally, cutoff).await?;
+/// It is made anew at each start and reload.
+struct Pruner {
+    db: Db,
+    retention: Duration,
+    types: TypeRetentions,
+    has_stored: OnceCell<()>,
+    next_walk: Mutex<Time>,
+}
+
+/// What a walk over old records and cases has done.
+#[derive(Default)]
+struct Walked {
+    deleted: usize,
+    spared: usize,
+}
+
+impl Walked {
+    /// Years of kept cases are not walked every few minutes: a million rows earn a rest of about three hours.
+    fn rest(&self) -> Duration {
+        Duration::from_millis(10 * self.spared.saturating_sub(10_000) as u64).min(DAY)
     }
-    let (of_the_rest, more) = prune_the_rest(&db, cutoff).await?;
-    if deleted + of_the_rest > 0 && !more {
-        db.empty_wal().await?;
+}
+
+#[async_trait]
+impl PeriodicTask for Pruner {
+    fn name(&self) -> String {
+        "pruning".into()
     }
-    Ok(TaskState::busy_if(more))
+
+    fn pause(&self) -> Duration {
+        pause(self.types.iter().filter_map(|(_, own)| *own).fold(self.retention, Ord::min))
+    }
+
+    async fn run(&self, _: &mut TaskMemory) -> Result<TaskState> {
+        let db = &self.db;
+        self.has_stored.get_or_try_init(|| retention::store(db, &self.types)).await?;
+        let mut tx = db.read().await?;
+        let now = trusted_time(&mut tx).await?;
+        let cutoffs = Cutoffs::read(&mut tx, now, self.retention).await?;
+        let tallies = tallies::all(&mut tx).await?;
+        drop(tx);
+        let mut walked = Walked::default();
+        if *locked(&self.next_walk) <= now {
+            let mut lanes =
+                Vec::from_iter(tallies.iter().filter(|tally| PRUNED.contains(&tally.state) && tally.present > 0));
+            lanes.dedup_by_key(|tally| (&tally.queue, tally.lane, tally.state));
+            for tally in lanes {
+                prune_records(db, tally, cutoffs, &mut walked).await?;
+            }
+            prune_cases(db, cutoffs, &mut walked).await?;
+            *locked(&self.next_walk) = if walked.rest().is_zero() { Time(0) } else { now + walked.rest() };
+        }
+        let (of_the_rest, more) = prune_the_rest(db, cutoffs.usual).await?;
+        if walked.deleted + of_the_rest > 0 && !more {
+            db.empty_wal().await?;
+        }
+        Ok(TaskState::busy_if(more))
+    }
 }
 
 /// Ids rise with time, so the walk ends at the first record that was created between the cut-off and now.
-async fn prune_records(db: &Db, tally: &Tally, cutoff: Time) -> Result<usize> {
+async fn prune_records(db: &Db, tally: &Tally, cutoffs: Cutoffs, walked: &mut Walked) -> Result<()> {
+    let cutoff = cutoffs.of_case("r.case_id");
     let select = format!(
-        "SELECT t.id, r.created_at, CAST(t.updated_at < $5 AND {} AS INTEGER) FROM bq_tickets t CROSS JOIN bq_records r
-         WHERE r.id = t.id AND t.queue = $1 AND t.state = $2 AND (t.lane, t.id) > ($3, $4) AND t.lane <= $3
-         ORDER BY t.lane, t.id LIMIT $6",
-        is_unneeded_record("$5", "true")
+        "SELECT t.id, r.created_at, CAST(t.updated_at < {cutoff} AND {} AND {} AS INTEGER)
+         FROM bq_tickets t CROSS JOIN bq_records r
+         WHERE r.id = t.id AND t.queue = $3 AND t.state = $4 AND (t.lane, t.id) > ($5, $6) AND t.lane <= $5
+         ORDER BY t.lane, t.id LIMIT $7",
+        is_unneeded_record(&cutoff, "true"),
+        cutoffs.is_no_evidence()
     );
+    let Cutoffs { now, usual, latest, .. } = cutoffs;
     let mut after = RecordId(0);
     let mut limit = 1;
-    let mut deleted = 0;
     loop {
-        let next = sql!(select.clone(), tally.queue, tally.state, tally.lane, after, cutoff, limit);
+        let next = sql!(select.clone(), now, usual, tally.queue, tally.state, tally.lane, after, limit);
         let next: Vec<(RecordId, Time, bool)> = db.read().await?.all(next).await?;
         let unneeded = Vec::from_iter(next.iter().filter(|(.., is_unneeded)| *is_unneeded).map(|(id, ..)| *id));
+        walked.spared += next.len() - unneeded.len();
         if !unneeded.is_empty() {
             let mut tx = EngineTx::begin(db).await?;
             let mut old = tx.lock_tickets(Ticket::by_ids(unneeded)).await?;
-            old.retain(|ticket| PRUNED.contains(&ticket.state) && ticket.updated_at < cutoff);
+            old.retain(|ticket| PRUNED.contains(&ticket.state) && ticket.updated_at < latest);
             tx.delete(&old).await?;
-            deleted += old.len();
+            walked.deleted += old.len();
             tx.lock(HORIZON, Lock::Exclusive).await?;
-            let furthest = horizon(&mut tx).await?.max(cutoff);
+            let furthest = horizon(&mut tx).await?.max(usual);
             tx.set_counter(HORIZON, Some(furthest)).await?;
             tx.commit().await?;
         }
         match next.last() {
-            Some((id, created_at, _)) if !(cutoff..db.now() + CLOCK_SLACK).contains(created_at) => after = *id,
-            _ => return Ok(deleted),
+            Some((id, created_at, _)) if !(latest..db.now() + CLOCK_SLACK).contains(created_at) => after = *id,
+            _ => return Ok(()),
         }
         limit = BATCH;
     }
 }
 
-/// Gives how many cases and runs it deleted, and whether there are more.
+async fn prune_cases(db: &Db, cutoffs: Cutoffs, walked: &mut Walked) -> Result<()> {
+    let mut after = Time(i64::MIN);
+    loop {
+        // A stretch ends at a time, so that the cases which ended together are in one.
+        let end =
+            "SELECT max(resolved_at) FROM (SELECT resolved_at FROM bq_cases WHERE resolved_at > $1 AND resolved_at < $2
+                   ORDER BY resolved_at LIMIT $3) AS stretch";
+        let mut tx = db.read().await?;
+        let Some(end) = tx.one::<Option<Time>>(sql!(end, after, cutoffs.latest, BATCH)).await? else { return Ok(()) };
+        let stretch: Vec<(CaseId, bool)> = tx.all(old_cases(cutoffs, after, end)).await?;
+        drop(tx);
+        let due = Vec::from_iter(stretch.iter().filter(|(_, is_due)| *is_due).map(|(id, _)| *id));
+        walked.spared += stretch.len() - due.len();
+        for due in due.chunks(BATCH) {
+            let delete = format!(
+                "DELETE FROM bq_cases WHERE position IN (SELECT c.position FROM @rows CROSS JOIN bq_cases c WHERE c.id = v.id AND {})",
+                is_due_case(cutoffs)
+            );
+            // An operator may be reopening one.
+            let mut tx = places::begin(db).await?;
+            walked.deleted +=
+                tx.execute(sql!(delete, cutoffs.now, cutoffs.usual).with(rows!(due, |id| { id: id }))).await?;
+            tx.commit_and_give_way().await?;
+        }
+        after = end;
+    }
+}
+
+fn is_due_case(cutoffs: Cutoffs) -> String {
+    let cutoff = cutoffs.of_case("c.id");
+    format!("c.resolved_at + 0 < {cutoff} AND coalesce(c.concern, '') = '' AND {}", is_unneeded_case("true"))
+}
+
+/// The cases that ended after one time and by another, and whether each may go.
+pub(in crate::engine) fn old_cases(cutoffs: Cutoffs, after: Time, end: Time) -> Sql {
+    let select = format!(
+        "SELECT c.id, CAST({} AS INTEGER) FROM bq_cases c WHERE c.resolved_at > $3 AND c.resolved_at <= $4",
+        is_due_case(cutoffs)
+    );
+    sql!(select, cutoffs.now, cutoffs.usual, after, end)
+}
+
+/// Gives how many runs and the like it deleted, and whether there are more.
 async fn prune_the_rest(db: &Db, cutoff: Time) -> Result<(usize, bool)> {
     let mut tx = db.write().await?;
     let now = tx.now();
@@ -144,7 +240,7 @@ async fn prune_the_rest(db: &Db, cutoff: Time) -> Result<(usize, bool)> {
     tx.execute(sql!(unseen, now - LATE_SHOWN)).await?;
     let mut deleted = 0;
     let mut more = false;
-    for delete in [old_cases(cutoff), old_runs(cutoff), early_records_that_are_gone()] {
+    for delete in [old_runs(cutoff), early_records_that_are_gone()] {
         let count = tx.execute(delete).await?;
         deleted += count;
         more |= count == BATCH;
@@ -153,7 +249,7 @@ async fn prune_the_rest(db: &Db, cutoff: Time) -> Result<(usize, bool)> {
                      AND (SELECT 1 FROM bq_cases WHERE id = substr(bq_stops.target, 6)) IS NULL";
     tx.execute(sql!(stops)).await?;
     let orders = "DELETE FROM bq_bulk_operations WHERE at < $1 AND total = changed + passed_over
-                      AND (action <> 'retry' OR changed = completed + failed_again + skipped)";
+                      AND (action NOT IN ('retry', 'replay') OR changed = completed + failed_again + skipped)";
     tx.execute(sql!(orders, cutoff)).await?;
     figures::fold(&mut tx, now - SPAN * Throughput::SPANS).await?;
     tx.execute(times::old_minutes(now)).await?;
@@ -169,15 +265,6 @@ async fn prune_the_rest(db: &Db, cutoff: Time) -> Result<(usize, bool)> {
     tx.execute(sql!(lanes, RecordKind::IN_CASE_LANE, prefix)).await?;
     tx.commit().await?;
     Ok((deleted, more))
-}
-
-pub(in crate::engine) fn old_cases(cutoff: Time) -> Sql {
-    let delete = format!(
-        "DELETE FROM bq_cases WHERE position IN (SELECT position FROM bq_cases c WHERE resolved_at < $1
-         AND coalesce(concern, '') = '' AND {} ORDER BY resolved_at LIMIT $2)",
-        is_unneeded_case("true")
-    );
-    sql!(delete, cutoff, BATCH)
 }
 
 /// A schedule keeps its last run, and each whose work is not done.

@@ -1,4 +1,4 @@
-//! An operator's retry, hold, dismissal or hurrying of a fixed set of records.
+//! An operator's retry, replay, hold, dismissal or hurrying of a fixed set of records.
 //!
 //! The order is stored whole before any record changes, and is then carried out part by part, by its operator or by
 //! any node. So it survives a dropped connection, and no transaction is long.
@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::{before_requeue::BeforeRequeue, overtaking};
+use super::{before_requeue::BeforeRequeue, overtaking, replays};
 use crate::{
     engine::{
         BATCH, EngineTx, TaskState, Ticket,
@@ -22,6 +22,7 @@ use crate::{
 #[strum(serialize_all = "lowercase")]
 pub enum BulkAction {
     Retry,
+    Replay,
     Hold,
     Dismiss,
     #[strum(to_string = "run-now")]
@@ -38,6 +39,10 @@ impl BulkAction {
             && match self {
                 Self::Retry if ticket.state == Cancelled => ticket.is_called_off(),
                 Self::Retry => matches!(ticket.state, Failed | Investigate | Held | Shelved | Dismissed),
+                Self::Replay => {
+                    let is_users = matches!(ticket.kind, RecordKind::Message | RecordKind::Task);
+                    ticket.state == Completed && is_users && !ticket.queue.is_schedule()
+                }
                 Self::RunNow => {
                     ticket.state == Delayed || (ticket.state == Blocked && ticket.run_at > Some(ticket.updated_at))
                 }
@@ -54,9 +59,13 @@ pub struct BulkOperation {
     pub rate: Option<f64>,
     /// A retry may apply a record after a later one of its key.
     pub out_of_order: bool,
+    /// A replay is known to its receiver as its original was.
+    pub same_key: bool,
+    /// A record may be replayed once more.
+    pub anyway: bool,
 }
 
-from_row!(BulkOperation { action, note, not_before, rate, out_of_order });
+from_row!(BulkOperation { action, note, not_before, rate, out_of_order, same_key, anyway });
 
 impl BulkOperation {
     /// `records` must list each key's records oldest first, and be those of the audit `entry`, in its order.
@@ -70,11 +79,25 @@ impl BulkOperation {
     ) -> store::Result<RequeueId> {
         let insert =
             "INSERT INTO bq_bulk_operations (action, what, ordered_by, at, note, not_before, rate, total, audit_entry,
-                      out_of_order) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING id";
-        let Self { action, note, not_before, rate, out_of_order } = self;
+                      out_of_order, same_key, anyway) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id";
+        let Self { action, note, not_before, rate, out_of_order, same_key, anyway } = self;
         let total = records.len();
         let id = tx
-            .one(sql!(insert, action, what, by, tx.now(), note, not_before, rate, total, entry, out_of_order))
+            .one(sql!(
+                insert,
+                action,
+                what,
+                by,
+                tx.now(),
+                note,
+                not_before,
+                rate,
+                total,
+                entry,
+                out_of_order,
+                same_key,
+                anyway
+            ))
             .await?;
         let parts: Vec<_> = records.chunks(BATCH).enumerate().collect();
         for parts in parts.chunks(100) {
@@ -95,7 +118,7 @@ impl BulkOperation {
                 ticket.run_at = Some(now);
                 State::Blocked
             }
-            BulkAction::Retry => {
+            BulkAction::Retry | BulkAction::Replay => {
                 ticket.run_at = ticket.run_at.max(self.not_before).max(Some(now));
                 ticket.forget_failures();
                 ticket.requeue = Some(id);
@@ -155,15 +178,19 @@ pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
     let Some((number, Json(mut part))) = tx.optional::<(i64, Json<Vec<Seen>>)>(sql!(take, id)).await? else {
         return Ok(0);
     };
-    let select =
-        "SELECT audit_entry, action, note, not_before, rate, out_of_order FROM bq_bulk_operations WHERE id = $1";
-    let (entry, operation): (Option<AuditId>, BulkOperation) = tx.one(sql!(select, id)).await?;
+    let select = "SELECT audit_entry, ordered_by, action, note, not_before, rate, out_of_order, same_key, anyway
+                  FROM bq_bulk_operations WHERE id = $1";
+    let (entry, by, operation): (Option<AuditId>, String, BulkOperation) = tx.one(sql!(select, id)).await?;
     part.sort_by_key(|seen| seen.0);
     let mut tickets = tx.lock_tickets(Ticket::by_ids(part.iter().map(|seen| seen.0))).await?;
     // Cases may have ended, and keys moved on, since the order was confirmed.
     if operation.action == BulkAction::Retry {
         let barred = barred(&mut tx, &tickets, operation.out_of_order).await?;
         tickets.retain(|ticket| !barred.contains_key(&ticket.id));
+    } else if operation.action == BulkAction::Replay && !operation.anyway {
+        let ids = Vec::from_iter(tickets.iter().map(|ticket| ticket.id));
+        let repeated = replays::repeated(&mut tx, &ids, operation.same_key).await?;
+        tickets.retain(|ticket| !repeated.contains(&ticket.id));
     }
     tickets.retain(|ticket| {
         part.binary_search_by_key(&ticket.id, |seen| seen.0).is_ok_and(|at| ticket.is_as(part[at]))
@@ -177,6 +204,9 @@ pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
     }
     if operation.action == BulkAction::Retry {
         BeforeRequeue::keep(&mut tx, &mut tickets, operation.not_before).await?;
+    } else if operation.action == BulkAction::Replay {
+        tickets.sort_by_key(|ticket| ticket.id);
+        tickets = replays::make(&mut tx, &tickets, operation.same_key, &format!("{by}, in replay {id}")).await?;
     }
     for ticket in &mut tickets {
         // Holding takes a record out of the requeue that it was in.

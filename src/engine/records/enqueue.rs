@@ -7,8 +7,8 @@ use crate::{
     config::Config,
     engine::{EngineTx, Failure, Ticket},
     model::{
-        BatchId, CaseId, Excess, JsonSize, MAX_PAYLOAD_BYTES, Provenance, QueueName, RecordId, RecordKind, State, Time,
-        check_key, check_structure, mask_cards, mask_json, storable,
+        BatchId, CaseId, Excess, JsonSize, MAX_PAYLOAD_BYTES, Provenance, QueueName, RecordId, RecordKind, Replay,
+        State, Time, check_key, check_structure, mask_cards, mask_json, storable,
     },
     store::{Json, Lock, rows, sql},
 };
@@ -52,6 +52,10 @@ pub struct NewRecord {
     pub deadline: Option<Time>,
     pub batch: Option<BatchId>,
     pub came_from: Option<RecordId>,
+    /// Of the record that it came from.
+    pub replay: Option<Replay>,
+    /// The case whose own retention keeps it, though it is not that case's.
+    pub kept_by: Option<CaseId>,
     pub provenance: Option<Provenance>,
     /// In place of its destination's.
     pub case: Option<CaseId>,
@@ -126,13 +130,15 @@ impl EngineTx {
             }
             let ids: Vec<RecordId> = self.next_record_ids(records.len()).await?.into_iter().map(RecordId).collect();
             let now = self.now();
-            let insert = "INSERT INTO bq_records (id, key, payload, page_id, came_from, provenance, case_id, queued_by, access_group, created_at)
-                      SELECT id, key, payload, batch, came_from, provenance, case_id, $1, $2, $3 FROM @rows";
+            let insert = "INSERT INTO bq_records (id, key, payload, page_id, came_from, provenance, case_id, replay, kept_by,
+                          queued_by, access_group, created_at)
+                      SELECT id, key, payload, batch, came_from, provenance, case_id, replay, kept_by, $1, $2, $3 FROM @rows";
             // One that is kept as failed may be far over the limit, and as one of the rows would be copied more often.
             let is_oversize = |record: &NewRecord| record.payload.len() > MAX_PAYLOAD_BYTES;
             let rows = rows!(ids.iter().zip(&records), |(id, new)| {
                 id: id, key: new.key, payload: if is_oversize(new) { "" } else { &new.payload }, batch: new.batch,
                 came_from: new.came_from, provenance: new.provenance.as_ref().map(Json), case_id: new.case.or(to.case),
+                replay: new.replay.map(Json), kept_by: new.kept_by,
             });
             self.execute(sql!(insert, to.by, to.access_group, now).with(rows)).await?;
             for (id, record) in ids.iter().zip(&mut records).filter(|(_, record)| is_oversize(record)) {

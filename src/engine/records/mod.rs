@@ -1,6 +1,7 @@
 //! Records: adding them, their order per key, and what operators do to them. This file reads them.
 
 pub mod additions;
+pub mod awaited;
 pub mod backlog;
 mod before_requeue;
 pub mod bulk;
@@ -10,6 +11,7 @@ pub mod failures;
 pub(super) mod line;
 pub mod outputs;
 pub mod overtaking;
+pub mod replays;
 pub mod requeues;
 pub mod search;
 pub(super) mod ticket;
@@ -214,4 +216,18 @@ pub async fn awaited_by(tx: &mut Tx, case: CaseId) -> store::Result<Vec<(CaseId,
         SELECT c.id, c.task, c.awaits FROM down CROSS JOIN bq_cases c WHERE c.id = down.awaits AND c.parent || '' = down.id)
         SELECT id, task FROM down";
     tx.all(sql!(select, case)).await
+}
+
+/// Notes the case that has taken each of these as an event.
+pub async fn keep_with(tx: &mut Tx, events: &[(RecordId, CaseId)]) -> store::Result<()> {
+    tx.execute(rows!(events, |(id, case)| { id: id, kept_by: case }).update("bq_records", 1)).await.map(drop)
+}
+
+/// The first records of a queue that have this text in their payloads. It reads the whole queue.
+pub async fn mentioning(tx: &mut Tx, queue: &QueueName, text: &str, max: usize) -> store::Result<Vec<RecordId>> {
+    let mut select =
+        sql!("SELECT r.id FROM bq_tickets t CROSS JOIN bq_records r WHERE t.queue = $1 AND r.id = t.id", queue);
+    select.and_contains(&["r.payload"], text);
+    select.push_with(" LIMIT ?", max);
+    tx.all(select).await
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 
-use super::{before_requeue::BeforeRequeue, bulk};
+use super::{before_requeue::BeforeRequeue, bulk, replays};
 use crate::{
     engine::{BATCH, EngineTx, Ticket},
     model::{AuditId, Cause, QueueName, RecordId, RequeueId, RequeueReceipt, Seen, State},
@@ -14,7 +14,7 @@ use crate::{
 from_row!(RequeueReceipt { id, by, at, what, total, pending, completed, failed_again, skipped, not_before, rate });
 
 const SELECT: &str = "SELECT id, ordered_by, at, what, total, total - completed - failed_again - skipped - passed_over,
-    completed, failed_again, skipped + passed_over, not_before, rate FROM bq_bulk_operations WHERE action = 'retry'";
+    completed, failed_again, skipped + passed_over, not_before, rate FROM bq_bulk_operations WHERE action IN ('retry', 'replay')";
 
 /// Newest first.
 pub async fn receipts(tx: &mut Tx, limit: usize) -> store::Result<Vec<RequeueReceipt>> {
@@ -30,12 +30,22 @@ async fn audit_entry(tx: &mut Tx, id: RequeueId) -> store::Result<Option<AuditId
     tx.one(sql!("SELECT audit_entry FROM bq_bulk_operations WHERE id = $1", id)).await
 }
 
+/// A part of its records, as a cancel would leave them. `None` after the last part.
+async fn members(tx: &mut Tx, id: RequeueId, entry: AuditId, part: usize) -> store::Result<Option<Vec<Seen>>> {
+    let Some(records) = audit::records(tx, entry, part).await? else { return Ok(None) };
+    if !tx.exists(sql!("SELECT 1 FROM bq_bulk_operations WHERE id = $1 AND action = 'replay'", id)).await? {
+        return Ok(Some(records));
+    }
+    let replays = replays::of(tx, &Vec::from_iter(records.iter().map(|seen| seen.0))).await?;
+    Ok(Some(replays.into_iter().map(|(_, replay, _)| Seen(replay, State::Cancelled, 0, 0)).collect()))
+}
+
 /// Those of its records that it has not yet tried.
 pub async fn untried(tx: &mut Tx, id: RequeueId) -> store::Result<Vec<Seen>> {
     let mut untried = Vec::new();
     let Some(entry) = audit_entry(tx, id).await? else { return Ok(untried) };
     for part in 0.. {
-        let Some(records) = audit::records(tx, entry, part).await? else { break };
+        let Some(records) = members(tx, id, entry, part).await? else { break };
         let tickets: Vec<Ticket> = tx.all(Ticket::by_ids(records.iter().map(|seen| seen.0))).await?;
         untried.extend(tickets.iter().filter(|ticket| ticket.requeue == Some(id)).map(Ticket::seen));
     }
@@ -57,7 +67,7 @@ pub async fn change(db: &Db, id: RequeueId, change: RequeueChange, waiting: &[Qu
     let entry = entry.context("an earlier release ordered it, and kept no list of its records; hold them instead")?;
     let mut changed = Vec::new();
     for part in 0.. {
-        let Some(records) = audit::records(&mut db.read().await?, entry, part).await? else { break };
+        let Some(records) = members(&mut db.read().await?, id, entry, part).await? else { break };
         for records in records.chunks(BATCH) {
             changed.extend(change_some(db, id, change, waiting, records).await?);
         }

@@ -155,6 +155,11 @@ impl Ticket {
         self.holds_key && matches!(self.state, State::Failed | State::Shelved) && self.line().is_some()
     }
 
+    /// Its handler has had it, whether or not that was charged as an attempt.
+    pub fn has_been_tried(&self) -> bool {
+        self.attempts > 0 || self.crashes > 0 || self.cause.is_some()
+    }
+
     pub fn has_cause(&self, cause: &str) -> bool {
         self.cause.as_ref().is_some_and(|own| own.as_str() == cause)
     }

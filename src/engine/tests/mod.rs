@@ -115,7 +115,15 @@ async fn effects(db: &Db) -> i64 {
 async fn order(db: &Db, action: BulkAction, tickets: &[Ticket]) -> RequeueId {
     let seen: Vec<_> = tickets.iter().map(Ticket::seen).collect();
     let mut tx = db.write().await.unwrap();
-    let operation = BulkOperation { action, note: None, not_before: None, rate: None, out_of_order: true };
+    let operation = BulkOperation {
+        action,
+        note: None,
+        not_before: None,
+        rate: None,
+        out_of_order: true,
+        same_key: false,
+        anyway: false,
+    };
     let id = operation.place(&mut tx, "test", "test", AuditId(0), &seen).await.unwrap();
     tx.commit().await.unwrap();
     id
@@ -169,7 +177,7 @@ async fn an_order_is_finished_by_a_node_and_takes_each_record_once(db: Db) {
 async fn pruning_spares_failures_and_keeps_the_totals(db: Db) {
     add(&db, &[(None, "ok"), (None, "fail"), (None, "ok")]).await;
     let mut work = workloads(ONCE, &Arc::default());
-    work.tasks.push(prune::task(&db, DAY * 30));
+    work.tasks.push(prune::task(&db, DAY * 30, Vec::new()));
     testing::drain(&db, &work).await;
     db.advance_clock(DAY * 29);
     add(&db, &[(None, "ok")]).await;
@@ -209,7 +217,9 @@ async fn the_claim_and_the_promotion_read_the_front_of_an_index(db: Db) {
     db.assert_uses("bq_tickets_by_state", claim::statement(&lane(ONCE, &Arc::default()), 1, BATCH, db.now())).await;
     let deadlines = failures::key_deadlines(&QUEUE.into(), RecordKind::Visa, &[("k4".into(), None)]);
     db.assert_uses("bq_tickets_failed_by_key", deadlines).await;
-    db.assert_uses("bq_cases_resolved", prune::old_cases(db.now())).await;
+    let now = db.now();
+    let cutoffs = maintenance::retention::Cutoffs { now, usual: now, latest: now, has_own: true };
+    db.assert_uses("bq_cases_resolved", prune::old_cases(cutoffs, now - DAY, now)).await;
     db.assert_uses("bq_tickets_in_line", line::behind(&QUEUE.into(), &["k3"].into(), 5, db.dialect())).await;
     db.assert_uses("bq_tickets_in_line", line::fronts(&QUEUE.into(), &["k3".to_owned()].into(), true)).await;
     db.assert_uses("bq_tickets_in_line", line::unpark_in_order(&QUEUE.into(), &[RecordId(3)].into(), db.now())).await;

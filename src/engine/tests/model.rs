@@ -124,6 +124,7 @@ impl Trial {
                 (BulkAction::Hold, Stage::Out(_)) => Stage::Out(State::Shelved),
                 (BulkAction::Hold, _) => Stage::Held,
                 (BulkAction::Dismiss, _) => Stage::Out(State::Dismissed),
+                (BulkAction::Replay, stage) => stage,
             };
             item.tries = if action == BulkAction::Retry { 0 } else { item.tries };
         }

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     engine::{Claimed, EngineTx, Lane, Ticket},
-    model::{CaseId, RecordId, State, Time},
-    store::{Db, Lock, Sql, Tx, rows, sql},
+    model::{CaseId, RecordId, Replay, State, Time},
+    store::{Db, Json, Lock, Sql, Tx, rows, sql},
 };
 
 /// A record that was in flight in this many crashes runs with nothing else of its queue, so that it takes no more
@@ -120,17 +120,19 @@ pub(in crate::engine) fn statement(lane: &Lane, number: i64, limit: usize, now: 
 }
 
 pub(in crate::engine) async fn with_payloads(tx: &mut Tx, tickets: Vec<Ticket>) -> Result<Vec<Claimed>> {
-    type Body = (String, Option<CaseId>, Option<String>, Time);
-    let select = "SELECT r.id, r.payload, r.case_id, r.access_group, r.created_at FROM @rows CROSS JOIN bq_records r WHERE r.id = v.id";
+    type Body = (String, Option<CaseId>, Option<String>, Time, Option<CaseId>, Option<Json<Replay>>);
+    let select = "SELECT r.id, r.payload, r.case_id, r.access_group, r.created_at, r.kept_by, r.replay
+                  FROM @rows CROSS JOIN bq_records r WHERE r.id = v.id";
     let ids = BTreeSet::from_iter(tickets.iter().map(|ticket| ticket.id));
     let bodies = tx.all::<(RecordId, Body)>(sql!(select).with(rows!(ids, |id| { id: id }))).await?;
     let mut bodies: HashMap<_, _> = bodies.into_iter().collect();
     let now = tx.now();
     let claimed = tickets.into_iter().map(|ticket| {
-        let (payload, case, access_group, created_at) = bodies.remove(&ticket.id).unwrap_or_default();
+        let (payload, case, access_group, created_at, kept_by, replay) = bodies.remove(&ticket.id).unwrap_or_default();
         let waited = now.since(ticket.run_at.unwrap_or_default().max(created_at));
         let transcript = Transcript::new(ticket.id, ticket.claim.unwrap_or(0), ticket.attempts + 1, now).into();
-        Claimed { ticket, payload: payload.into(), case, access_group, waited, transcript }
+        let replay = replay.map(|Json(replay)| replay);
+        Claimed { ticket, payload: payload.into(), case, kept_by, replay, access_group, waited, transcript }
     });
     Ok(claimed.collect())
 }

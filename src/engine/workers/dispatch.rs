@@ -10,7 +10,7 @@ use tokio::{
 
 use super::worker::Worker;
 use crate::{
-    engine::{BATCH, EngineTx, TaskState, Ticket, cluster::task::SLEEP, counters::tallies},
+    engine::{BATCH, EngineTx, TaskState, Ticket, cluster::task::SLEEP, counters::tallies, records::awaited},
     model::{CaseId, QueueName, State, Time},
     store::{self, Db, Lock, Signal, Sql, Tx, sql},
 };
@@ -104,12 +104,13 @@ impl EngineTx {
 
 /// Releases the records that waited for a case that is now resolved.
 pub(in crate::engine) async fn release_after_cases(db: Db) -> Result<TaskState> {
+    let is_waiting = awaited::look(&db).await?;
     let cases = awaited_and_resolved(&mut db.read().await?).await?;
     for case in &cases {
         let select = Ticket::matching("after_case BETWEEN $1 AND $1 ORDER BY after_case, id LIMIT $2");
         release(&db, sql!(select, case, BATCH)).await?;
     }
-    Ok(TaskState::asleep_unless(!cases.is_empty()))
+    Ok(if is_waiting && cases.is_empty() { TaskState::Idle } else { TaskState::asleep_unless(!cases.is_empty()) })
 }
 
 pub(in crate::engine) async fn awaited_and_resolved(tx: &mut Tx) -> store::Result<Vec<CaseId>> {
@@ -120,6 +121,7 @@ pub(in crate::engine) async fn awaited_and_resolved(tx: &mut Tx) -> store::Resul
             SELECT (SELECT min(after_case) FROM bq_tickets WHERE after_case > awaited.id) FROM awaited WHERE id IS NOT NULL
         )
         SELECT id FROM awaited WHERE id IS NOT NULL
-        AND NOT EXISTS (SELECT 1 FROM bq_cases c WHERE c.id = awaited.id AND c.resolved_at IS NULL)";
+        AND NOT EXISTS (SELECT 1 FROM bq_cases c WHERE c.id = awaited.id AND c.resolved_at IS NULL)
+        AND NOT EXISTS (SELECT 1 FROM bq_awaited_records a WHERE a.case_id = awaited.id)";
     tx.all(sql!(resolved)).await
 }

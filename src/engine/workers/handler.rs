@@ -13,8 +13,9 @@ use super::{
     transcript::Transcript,
 };
 use crate::{
+    config::CaseHandler,
     engine::{EngineTx, Given, Stale, Ticket},
-    model::{CaseId, Cause, EXPRESSION_ERROR, Excess, Provenance, RecordId, State, Time},
+    model::{CaseId, Cause, EXPRESSION_ERROR, Excess, Provenance, RecordId, Replay, State, Time},
     rules::ExpressionError,
     store::{self, Db, StoreError, is_shortage, sql},
 };
@@ -58,6 +59,9 @@ pub struct Claimed {
     /// JSON text.
     pub payload: Arc<str>,
     pub case: Option<CaseId>,
+    /// See [`NewRecord::kept_by`](crate::engine::NewRecord::kept_by).
+    pub kept_by: Option<CaseId>,
+    pub replay: Option<Replay>,
     pub access_group: Option<String>,
     /// From when it was due until it was taken.
     pub waited: Duration,
@@ -188,14 +192,11 @@ pub trait CaseApi: Send + Sync {
 
     async fn open(&self, tx: &mut EngineTx, name: &str, all: Vec<NewCase>) -> Result<Vec<(Outcome, Option<CaseId>)>>;
 
-    /// Takes the action on the case that has each record's key. Its data only adds to the case's, unless it `replaces`.
-    /// It may answer only the first few.
+    /// Takes the handler's action on the case that has each record's key. It may answer only the first few.
     async fn act(
         &self,
         tx: &mut EngineTx,
-        name: &str,
-        action: &str,
-        replaces: bool,
+        handler: &CaseHandler,
         records: Vec<(&Claimed, Value)>,
     ) -> Result<Vec<(Outcome, Option<CaseId>)>>;
 }

@@ -48,7 +48,8 @@ impl CaseLook for UserDetail {
             .maybe("Outcome", self.outcome.as_ref())
             .maybe("Parent", self.parent)
             .maybe("Came from", self.origin.as_ref())
-            .list("Actions", &self.actions)
+            .list(if self.basket.is_some() { "Actions" } else { "Events" }, &self.actions)
+            .list("Need two people", &self.approve)
             .maybe("Goal", self.goal.map(|at| clock.full(at)))
             .maybe("Deadline", self.deadline.map(|at| clock.full(at)));
         sheet.maybe("Details", self.columns_in_words());

@@ -77,12 +77,7 @@ pub async fn plan_job(service: &Service, empty: Plan, job: CaseId) -> Result<Pla
 
 pub async fn plan(service: &Service, mut plan: Plan, action: BulkAction, choice: RecordChoice) -> Result<Plan> {
     let release = plan.intent.release();
-    ensure!(
-        release.rate.is_none_or(|rate| rate > 0.0 && rate.is_finite()),
-        "the rate must be above 0 records a second"
-    );
-    let now = plan.basis.made_at;
-    let not_before = not_before(service, &release, now)?;
+    let pace = pace_in_words(service, &release, plan.basis.made_at)?;
     let is_by_filter = matches!(choice, RecordChoice::Filters(_));
     let chosen = Chosen::from(&service.db, action, &choice, &release).await?;
     let left_out = chosen.left_out.iter().map(|(why, count)| format!("{} {why}", thousands(*count)));
@@ -90,6 +85,7 @@ pub async fn plan(service: &Service, mut plan: Plan, action: BulkAction, choice:
     let wanted = match action {
         BulkAction::Retry => "has failed for good, or is held, dismissed or to be investigated",
         BulkAction::Hold | BulkAction::Dismiss => "waits for its turn or has failed",
+        BulkAction::Replay => "has completed",
         BulkAction::RunNow => "waits for a time, as in a retry delay",
     };
     let matched = chosen.records.len();
@@ -100,7 +96,9 @@ pub async fn plan(service: &Service, mut plan: Plan, action: BulkAction, choice:
     plan.records = chosen.records.into_iter().take(release.limit.unwrap_or(matched)).map(|(_, seen)| seen).collect();
     plan.in_requeue = (action == BulkAction::RunNow).then_some(chosen.in_requeue);
     let (verb, detail) = match action {
-        BulkAction::Retry => ("Requeue", "Each gets a fresh retry budget and keeps its old attempts."),
+        BulkAction::Retry | BulkAction::Replay => {
+            ("Requeue", "Each gets a fresh retry budget and keeps its old attempts.")
+        }
         BulkAction::Hold => {
             ("Hold", "Nothing is deleted. A held record that was waiting keeps its key's later records waiting.")
         }
@@ -113,8 +111,7 @@ pub async fn plan(service: &Service, mut plan: Plan, action: BulkAction, choice:
     if plan.records.len() < matched {
         plan.details.push(format!("A trial: the oldest of the {} that match.", thousands(matched as i64)));
     }
-    plan.details.extend(release.rate.map(|rate| format!("Released at {rate} a second.")));
-    plan.details.extend(not_before.map(|time| format!("Not before {}.", time.brief(now, service.config.timezone))));
+    plan.details.extend(pace);
     plan.warnings.extend((!left_out.is_empty()).then(|| format!("Left as they are: {left_out}.")));
     if action == BulkAction::Retry {
         plan.warnings.extend(chosen.doubts.iter().map(|doubt| format!("This includes a record {doubt}.")));
@@ -181,8 +178,9 @@ pub async fn perform(context: ActionContext<'_>, action: BulkAction) -> Result<D
     let release = plan.intent.release();
     let note = context.reason.filter(|_| matches!(action, BulkAction::Hold | BulkAction::Dismiss)).map(storable);
     let not_before = not_before(service, &release, plan.basis.made_at)?;
-    let operation =
-        bulk::BulkOperation { action, note, not_before, rate: release.rate, out_of_order: release.out_of_order };
+    let Release { rate, out_of_order, anyway, .. } = release;
+    let same_key = matches!(&plan.intent, Intent::Replay(_, form, _) if form.same_key);
+    let operation = bulk::BulkOperation { action, note, not_before, rate, out_of_order, same_key, anyway };
     // Once it is stored a node would carry it out, so a lack of the key must show before that. This read shows it.
     let taken = unchanged(&mut service.db.read().await?, plan, Some(action)).await?;
     let mut tx = context.begin().await?;
@@ -208,6 +206,7 @@ pub async fn perform(context: ActionContext<'_>, action: BulkAction) -> Result<D
     let (changed, skipped) = bulk::result(&mut service.db.read().await?, id).await?;
     let verb = match action {
         BulkAction::Retry => "Requeued",
+        BulkAction::Replay => "Queued replays of",
         BulkAction::Hold => "Held",
         BulkAction::Dismiss => "Dismissed",
         BulkAction::RunNow => "Hurried",
@@ -216,13 +215,22 @@ pub async fn perform(context: ActionContext<'_>, action: BulkAction) -> Result<D
     if skipped > 0 {
         message += &format!("; skipped {} that had changed meanwhile", thousands(skipped));
     }
-    let requeue = (action == BulkAction::Retry).then_some(id);
+    let requeue = matches!(action, BulkAction::Retry | BulkAction::Replay).then_some(id);
     Ok(Done { changed: Some(changed), skipped: Some(skipped), requeue, ..Done::saying(message) })
 }
 
 /// Completes "nothing to".
 fn in_words(action: BulkAction) -> String {
     action.to_string().replace('-', " ")
+}
+
+/// It refuses a rate or a time that will not do.
+pub fn pace_in_words(service: &Service, release: &Release, now: Time) -> Result<Vec<String>> {
+    let is_sound = release.rate.is_none_or(|rate| rate > 0.0 && rate.is_finite());
+    ensure!(is_sound, "the rate must be above 0 records a second");
+    let start = not_before(service, release, now)?
+        .map(|time| format!("Not before {}.", time.brief(now, service.config.timezone)));
+    Ok(release.rate.map(|rate| format!("Released at {rate} a second.")).into_iter().chain(start).collect())
 }
 
 fn not_before(service: &Service, release: &Release, now: Time) -> Result<Option<Time>> {

@@ -2,7 +2,14 @@
 
 use anyhow::{Result, bail};
 
-use super::{choice::edited, command::ActionCommand, context::ActionContext, version};
+use super::{
+    case_change::DRY_RUN,
+    case_choice::{ChoiceArgs, CommonChoiceArgs},
+    choice::edited,
+    command::ActionCommand,
+    context::ActionContext,
+    version,
+};
 use crate::{
     engine::{
         CaseRequest, Ticket,
@@ -21,9 +28,13 @@ struct CaseArgs {
 
 #[derive(clap::Args)]
 struct CaseRetryArgs {
-    id: CaseId,
+    #[command(flatten)]
+    cases: CommonChoiceArgs,
+    /// Only those that stand at this step
+    #[arg(long, conflicts_with = "id")]
+    step: Option<String>,
     /// For a Batch Job: retry its records with this status, such as Investigate
-    #[arg(long)]
+    #[arg(long, conflicts_with = "name")]
     status: Option<Status>,
     /// Load a file or finish a run although it may repeat rows or overwrite newer ones; open a cancelled subcase anew
     #[arg(long, conflicts_with = "status")]
@@ -39,20 +50,32 @@ struct FinaliseArgs {
 }
 
 pub fn commands() -> Vec<ActionCommand> {
-    let plain = |verb, action| ActionCommand::new("case", verb, move |CaseArgs { id }| Intent::Case(id, action));
-    let retry = |CaseRetryArgs { id, status, anyway }| match status {
-        Some(_) => Intent::requeue(RecordFilter { case: Some(id), status, ..RecordFilter::default() }),
-        None if anyway => Intent::RetryAnyway(id),
-        None => Intent::Case(id, CaseAction::Retry),
+    let plain = |verb, action| {
+        let intent = move |cases: ChoiceArgs| match cases.choice() {
+            CaseChoice::Id(id) => Intent::Case(id, action),
+            filter => Intent::ChangeCases(filter, CaseChange::Operate(action, false)),
+        };
+        ActionCommand::new("case", verb, intent).dry_run(DRY_RUN)
+    };
+    let retry = |CaseRetryArgs { cases, step, status, anyway }| match (cases.choice(step, None), status) {
+        (CaseChoice::Id(id), Some(_)) => {
+            Intent::requeue(RecordFilter { case: Some(id), status, ..RecordFilter::default() })
+        }
+        (CaseChoice::Id(id), None) if anyway => Intent::RetryAnyway(id),
+        (CaseChoice::Id(id), None) => Intent::Case(id, CaseAction::Retry),
+        (filter, _) => Intent::ChangeCases(filter, CaseChange::Operate(CaseAction::Retry, anyway)),
     };
     vec![
         plain("run-now", CaseAction::RunNow).help("End a case's timed wait at once", &["LN-7"]),
-        plain("activate", CaseAction::Activate).help("Start a Batch Job case", &["BJ-3"]),
-        plain("stop", CaseAction::Stop).help("Stop a case that is active or waiting", &["BJ-3"]),
-        plain("reactivate", CaseAction::Reactivate).help("Let a stopped case go on", &["BJ-3"]),
-        plain("cancel", CaseAction::Cancel).help("Cancel a case that is not resolved", &["BJ-3"]),
+        ActionCommand::new("case", "activate", |CaseArgs { id }| Intent::Case(id, CaseAction::Activate))
+            .help("Start a Batch Job case", &["BJ-3"]),
+        plain("stop", CaseAction::Stop).help("Stop a case that is active or waiting", &["BJ-3", "--type claim"]),
+        plain("reactivate", CaseAction::Reactivate).help("Let a stopped case go on", &["BJ-3", "--type claim"]),
+        plain("cancel", CaseAction::Cancel)
+            .help("Cancel a case that is not resolved", &["BJ-3", "--type claim --step outcome"]),
         ActionCommand::new("case", "retry", retry)
-            .help("Retry a failed case, or a Batch Job's Failed records", &["BQ-12"]),
+            .help("Retry a failed case, or a Batch Job's Failed records", &["BQ-12", "--type claim --step credit"])
+            .dry_run(DRY_RUN),
         ActionCommand::new("case", "finalise", |FinaliseArgs { id, delete }| Intent::FinaliseJob { case: id, delete })
             .help(
                 "Complete a Batch Job case that is stopped or pending completion",

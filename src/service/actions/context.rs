@@ -92,6 +92,17 @@ impl ActionContext<'_> {
         Ok(tx.commit().await?)
     }
 
+    /// Who does it, for a case's history.
+    pub fn signature(&self) -> String {
+        self.token.map_or(self.by.into(), |token| format!("{}, approved by {}", self.by, token.by))
+    }
+
+    /// A result as the audit log has it.
+    pub fn signed(&self, result: &str) -> String {
+        self.token
+            .map_or(result.into(), |token| format!("{result} (proposed by {}, approved by {})", self.by, token.by))
+    }
+
     async fn write(
         &self,
         tx: &mut EngineTx,
@@ -100,17 +111,15 @@ impl ActionContext<'_> {
         result: &str,
         records: &[Seen],
     ) -> Result<AuditId> {
-        let mut result = result.to_owned();
-        if let Some(ApprovalToken { id, by, reason, is_used }) = self.token {
-            if !is_used.load(Relaxed) {
-                let what = approvals::decide(tx, *id, ApprovalStatus::Approved, by).await?.what;
-                let approved = format!("Approved for {}: {what}", self.by);
-                tx.audit(by, "approval approve", &Subject::Approval(*id).id(), *reason, &approved).await?;
-                is_used.store(true, Relaxed);
-            }
-            result += &format!(" (proposed by {}, approved by {by})", self.by);
+        if let Some(ApprovalToken { id, by, reason, is_used }) = self.token
+            && !is_used.load(Relaxed)
+        {
+            let what = approvals::decide(tx, *id, ApprovalStatus::Approved, by).await?.what;
+            let approved = format!("Approved for {}: {what}", self.by);
+            tx.audit(by, "approval approve", &Subject::Approval(*id).id(), *reason, &approved).await?;
+            is_used.store(true, Relaxed);
         }
-        let entry = tx.audit(self.by, command, target, self.reason, &result).await?;
+        let entry = tx.audit(self.by, command, target, self.reason, &self.signed(result)).await?;
         if !self.plan.records.is_empty() {
             audit::add_records(tx, entry, records).await?;
         }

@@ -23,6 +23,7 @@ pub async fn plan(service: &Service, mut plan: Plan, intents: Vec<Intent>) -> Re
     plan.details.extend(parts.iter().take(LISTED).map(|part| part.title.clone()));
     plan.details.extend((parts.len() > LISTED).then(|| format!("… and {} more", parts.len() - LISTED)));
     plan.warnings.extend(BTreeSet::from_iter(parts.iter().flat_map(|part| part.warnings.clone())));
+    plan.needs_second_person = parts.iter().any(|part| part.needs_second_person);
     plan.is_final = parts.iter().any(|part| part.is_final);
     Ok(Plan { title: format!("Take {}", counted(parts.len() as i64, "action")), parts, ..plan })
 }

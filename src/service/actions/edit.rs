@@ -45,6 +45,9 @@ pub async fn plan(
     for case_type in &service.case_types.0 {
         plan.warnings.extend(case_type.describe_edit(&mut tx, &edit).await?);
     }
+    if let Some(case) = edit.case.filter(|_| edit.ticket.kind == RecordKind::Task) {
+        plan.needs_second_person = service.user_cases.is_approved(&mut tx, case).await?;
+    }
     plan.details.extend(super::choice::named(service, &[edit.ticket.seen()]).await?);
     plan.details.push(format!("It changes {}.", changes(&edit.old, &edit.new)));
     plan.details.extend(old_and_new(&edit.old, &edit.new));
@@ -86,23 +89,6 @@ async fn work_out(service: &Service, tx: &mut Tx, id: RecordId, payload: &str) -
     }
     let case = records::by_ids(tx, &[id]).await?.pop().and_then(|record| record.case);
     Ok(RecordEdit { ticket, case, old, new })
-}
-
-/// `amount: 5 -> 6` for each field that differs, masked.
-pub(super) fn old_and_new(old: &Value, new: &Value) -> Vec<String> {
-    const MAX_LISTED: usize = 30;
-    let [shown_old, shown_new] = [old, new].map(|value| {
-        let mut value = value.clone();
-        mask_json(&mut value);
-        value
-    });
-    let names =
-        BTreeSet::from_iter([old, new].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys()));
-    let line = |name: &String| {
-        let [old, new] = [&shown_old, &shown_new].map(|all| all.get(name).map_or("nothing".into(), Value::to_string));
-        storable(&format!("{name}: {old:.80} -> {new:.80}"))
-    };
-    names.into_iter().filter(|name| old.get(name) != new.get(name)).take(MAX_LISTED).map(line).collect()
 }
 
 /// Only names, since the audit log outlives the payloads.

@@ -9,6 +9,8 @@ mod approval;
 mod bulk;
 mod cancel;
 mod case;
+mod case_change;
+mod case_choice;
 mod choice;
 mod command;
 mod context;
@@ -21,6 +23,7 @@ mod job;
 mod lines;
 mod rejects;
 mod reload;
+mod replay;
 mod requeue;
 mod rotate_key;
 mod run_schedule;
@@ -55,9 +58,11 @@ pub fn commands() -> Vec<ActionCommand> {
         approval::commands(),
         user_case::commands(),
         case::commands(),
+        case_change::commands(),
         job::commands(),
         rejects::commands(),
         bulk::commands(),
+        replay::commands(),
         edit::commands(),
         cancel::commands(),
         requeue::commands(),
@@ -83,6 +88,8 @@ fn plan(service: &Service, intent: Intent) -> BoxFuture<'_, Result<Plan>> {
         Intent::FinaliseJob { case, .. } => case::plan(service, plan, case, CaseAction::Finalise).boxed(),
         Intent::OpenCase(opening) => user_case::plan_open(service, plan, opening).boxed(),
         Intent::TakeAction(act) => user_case::plan_act(service, plan, act).boxed(),
+        Intent::ChangeCases(choice, change) => case_change::plan(service, plan, choice, change).boxed(),
+        Intent::Replay(choice, form, _) => replay::plan(service, plan, choice, form).boxed(),
         Intent::RunFlow { name, set } => flow::plan(service, plan, name, set).boxed(),
         Intent::CreateJob { job, form, start } => job::plan_create(service, plan, job, form, start).boxed(),
         Intent::ChangeJob { case, job, form } => job::plan_change(service, plan, case, job, form).boxed(),
@@ -130,6 +137,8 @@ fn perform(context: ActionContext<'_>) -> BoxFuture<'_, Result<Done>> {
         Intent::FinaliseJob { case, .. } => case::perform(context, case, CaseAction::Finalise).boxed(),
         Intent::OpenCase(opening) => user_case::open(context, opening).boxed(),
         Intent::TakeAction(act) => user_case::act(context, act).boxed(),
+        Intent::ChangeCases(choice, change) => case_change::perform(context, choice, change).boxed(),
+        Intent::Replay(..) => bulk::perform(context, BulkAction::Replay).boxed(),
         Intent::RunFlow { name, set } => flow::perform(context, name, set).boxed(),
         Intent::CreateJob { job, form, start } => job::create(context, job, form, start).boxed(),
         Intent::ChangeJob { case, job, form } => job::change(context, case, job, form).boxed(),
@@ -177,8 +186,12 @@ impl Service {
     pub async fn prepare(&self, intent: Intent) -> Result<Plan> {
         self.permit()?;
         let mut plan = plan(self, intent).await?;
-        plan.warnings.extend(self.needs_approval(&plan).then(|| WAITS.into()));
+        self.warn_of_approval(&mut plan);
         Ok(plan)
+    }
+
+    fn warn_of_approval(&self, plan: &mut Plan) {
+        plan.warnings.extend(self.needs_approval(plan).then(|| WAITS.into()));
     }
 
     pub async fn dry_run(&self, intent: Intent) -> Result<DryRun> {

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::{command::ActionCommand, context::ActionContext, edit::old_and_new};
+use super::{command::ActionCommand, context::ActionContext};
 use crate::{
     engine::records,
     flows::rejects,
     ingest::{self, mend},
-    model::{CaseId, Done, Intent, Plan, Seen, State, Time, mask_cards},
+    model::{CaseId, Done, Intent, Plan, Seen, State, Time, mask_cards, old_and_new},
     service::Service,
     store::audit,
 };

@@ -38,6 +38,7 @@ pub async fn plan(service: &Service, mut plan: Plan) -> Result<Plan> {
         for case_type in &service.case_types.0 {
             plan.warnings.extend(case_type.describe_reload(&mut service.db.read().await?, new).await?);
         }
+        plan.details.extend(outdated(service, new).await?);
         plan.asks = !plan.warnings.is_empty();
         plan.warnings.extend(left_without_a_queue(service, &nodes, new).await?);
     }
@@ -56,11 +57,19 @@ pub async fn perform(context: ActionContext<'_>) -> Result<Done> {
         answers.push(wait_for_answer(context.service, node, number, started).await?);
     }
     answers.sort_by_key(|answer| answer.refused.is_none());
-    let message = match answers.is_empty() {
+    let mut message = match answers.is_empty() {
         true => "The file is sound. No node is running".into(),
         false => answers.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),
     };
+    // The nodes have said what is wrong with a file that cannot be read.
+    if let Some(new) = context.service.config.file.as_deref().and_then(|file| Config::read(file).ok()) {
+        message.extend(outdated(context.service, &new).await?.map(|line| format!("\n{line}")));
+    }
     Ok(Done { nodes: Some(answers), ..Done::saying(message) })
+}
+
+async fn outdated(service: &Service, new: &Config) -> Result<impl Iterator<Item = String> + use<>> {
+    Ok(service.user_cases.outdated(new).await?.into_iter().map(|(_, sentence)| sentence))
 }
 
 async fn wait_for_answer(service: &Service, node: Node, request: i64, started: Instant) -> Result<Reloaded> {

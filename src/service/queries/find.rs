@@ -3,9 +3,11 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, bail, ensure};
+use serde_json::Value;
 
 use crate::{
     cases,
+    config::ListenerKind,
     engine::{
         cases::AnyCase,
         records::{self, search},
@@ -76,6 +78,25 @@ impl Service {
         Ok(story)
     }
 
+    /// The records that sent or received the mail with this Message-ID, which may have its angle brackets.
+    async fn mails(&self, text: &str) -> Result<Vec<RecordId>> {
+        let id = text.trim_start_matches('<').trim_end_matches('>');
+        let Some((local, _)) = id.rsplit_once('@') else { return Ok(Vec::new()) };
+        // One of ours starts with its record's id.
+        let is_ours = local.ends_with(&format!(".{}", self.db.installation_in_letters().await?));
+        let sender = local.split(['.', '_', '-']).next().and_then(|number| number.parse().ok()).filter(|_| is_ours);
+        let mut tx = self.db.read().await?;
+        tx.limit_statements(SEARCH_LIMIT).await?;
+        let mut found =
+            Vec::from_iter(records::states(&mut tx, sender.as_slice()).await?.into_iter().map(|(id, _)| id));
+        let mailboxes = self.config.listeners.values().filter(|listener| listener.common.kind == ListenerKind::Email);
+        for queue in BTreeSet::from_iter(mailboxes.filter_map(|listener| listener.common.queue.as_ref())) {
+            let field = format!(r#""message_id":{}"#, Value::from(id));
+            found.extend(records::mentioning(&mut tx, queue, &field, MAX_HITS).await?);
+        }
+        Ok(found)
+    }
+
     /// What tells the text's story comes first.
     pub async fn search(&self, text: &str, story: &Story) -> Result<Vec<Hit>> {
         let Story { case, disputes, records } = story;
@@ -110,6 +131,13 @@ impl Service {
             drop(tx);
             for id in found.into_iter().take(MAX_HITS) {
                 hits.push(of_case(&self.case(id).await?, "search field"));
+            }
+        }
+        for id in self.mails(text).await? {
+            let record = self.record(id).await?.record;
+            hits.push(of_record(&record, "Message-ID"));
+            if let Some(case) = record.case {
+                hits.push(of_case(&self.case(case).await?, "Message-ID"));
             }
         }
         // A few digits are in many a file's name by chance.

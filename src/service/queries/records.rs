@@ -115,6 +115,9 @@ impl Service {
             (State::Held | State::Shelved, ..) => {
                 ticket.note.as_ref().map_or("held".into(), |note| format!("held: {note}"))
             }
+            (State::Parked, Some(case), _) if row.queued_by.as_ref().is_some_and(|by| by.parse::<CaseId>().is_ok()) => {
+                format!("until every record of {case} has completed, or is skipped, dismissed or cancelled")
+            }
             (State::Parked, Some(case), _) => format!("until {case} is resolved"),
             (State::Parked, ..) if ticket.kind == RecordKind::Tracker => {
                 "for its turn: it was retried, and is Queued as its pace and its case's records allow".into()

@@ -1,8 +1,9 @@
 //! The one list of what waits for a person.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use rust_decimal::Decimal;
 
 use crate::{
     engine::{
@@ -11,7 +12,7 @@ use crate::{
     },
     model::{
         Approval, CaseFilter, CaseKind, CaseStatus, Direction, Paging, RecordFilter, RecordId, State, Status, Subject,
-        Time, UserDetail, WorkItem,
+        Time, UserDetail, WorkFilter, WorkItem, column_text, exact_amount,
     },
     service::{Service, approvals},
     store::{Tx, audit},
@@ -25,6 +26,12 @@ fn to_investigate() -> RecordFilter {
 /// The nearest deadline first, and then the longest waiting.
 fn urgency(item: &WorkItem) -> (bool, Option<Time>, Time, Subject) {
     (item.due.is_none(), item.due, item.since, item.subject)
+}
+
+/// Numbers by their size, though a file gave them as text; then other text.
+fn sort_key(item: &WorkItem, column: &str) -> Option<Result<Decimal, String>> {
+    let text = Some(column_text(item.columns.get(column)?)).filter(|text| !text.is_empty())?;
+    Some(exact_amount(&text).ok_or_else(|| text.to_lowercase()))
 }
 
 impl Service {
@@ -51,20 +58,49 @@ impl Service {
         Ok(items)
     }
 
-    /// All that waits, in its order, without holding more than a page of it whole.
-    pub async fn work_subjects(&self, page: usize) -> Result<Vec<Subject>> {
+    /// All that the filter takes, in its order, without holding more than a page of it whole.
+    pub async fn work_subjects(&self, filter: &WorkFilter, page: usize) -> Result<Vec<Subject>> {
         let tx = &mut self.db.read().await?;
-        let mut subjects = Vec::from_iter(visa::work::all(tx, &self.tables).await?.into_iter().map(Subject::Dispute));
-        subjects.extend(places::all_assigned(tx).await?.into_iter().map(Subject::Case));
-        let records = search::ids(tx, &to_investigate(), Paging::first(usize::MAX, Direction::Ascending)).await?;
-        subjects.extend(records.into_iter().map(Subject::Record));
-        subjects.extend(approvals::waiting(tx).await?.iter().map(|approval| Subject::Approval(approval.id)));
+        let mut subjects = Vec::new();
+        if let Some(basket) = &filter.basket {
+            subjects.extend(self.user_cases.in_basket(tx, basket).await?.into_iter().map(Subject::Case));
+            if filter.sort.is_none() {
+                return Ok(subjects);
+            }
+        } else {
+            subjects.extend(visa::work::all(tx, &self.tables).await?.into_iter().map(Subject::Dispute));
+            subjects.extend(places::all_assigned(tx).await?.into_iter().map(Subject::Case));
+            let records = search::ids(tx, &to_investigate(), Paging::first(usize::MAX, Direction::Ascending)).await?;
+            subjects.extend(records.into_iter().map(Subject::Record));
+            subjects.extend(approvals::waiting(tx).await?.iter().map(|approval| Subject::Approval(approval.id)));
+        }
+        if let Some(column) = &filter.sort {
+            let known = Vec::from_iter(BTreeSet::from_iter(
+                self.config.cases.values().flat_map(|case| case.columns.keys().cloned()),
+            ));
+            let listed = if known.is_empty() { "none".into() } else { known.join(", ") };
+            ensure!(known.contains(column), "no case type has a column {column}; they have: {listed}");
+        }
         let mut order = Vec::with_capacity(subjects.len());
         for some in subjects.chunks(page) {
-            order.extend(self.work_on(tx, some).await?.iter().map(urgency));
+            let items = self.work_on(tx, some).await?;
+            order.extend(
+                items.iter().map(|item| (filter.sort.as_ref().and_then(|name| sort_key(item, name)), urgency(item))),
+            );
         }
-        order.sort_unstable();
-        Ok(order.into_iter().map(|(.., subject)| subject).collect())
+        // What has no value comes last either way.
+        order.sort_unstable_by(|(a, first), (b, second)| {
+            let by_value = if filter.reverse { b.cmp(a) } else { a.cmp(b) };
+            a.is_none().cmp(&b.is_none()).then(by_value).then(first.cmp(second))
+        });
+        Ok(order.into_iter().map(|(_, (.., subject))| subject).collect())
+    }
+
+    /// Those of these that wait for a person, in this order.
+    pub async fn work_in_order(&self, subjects: &[Subject]) -> Result<Vec<WorkItem>> {
+        let items = self.work_on(&mut self.db.read().await?, subjects).await?;
+        let mut items = BTreeMap::from_iter(items.into_iter().map(|item| (item.subject, item)));
+        Ok(subjects.iter().filter_map(|subject| items.remove(subject)).collect())
     }
 
     /// Those of these that wait for a person.
@@ -96,14 +132,23 @@ impl Service {
         records: &[RecordId],
     ) -> Result<Vec<WorkItem>> {
         for case in self.case_types.of(CaseKind::User)?.views(tx, cases, false).await? {
-            let Some(UserDetail { step: Some(step), basket: Some(basket), since, goal, deadline, actions, .. }) =
-                case.users()
+            let Some(UserDetail {
+                step: Some(step),
+                basket: Some(basket),
+                since,
+                goal,
+                deadline,
+                actions,
+                columns,
+                ..
+            }) = case.users()
             else {
                 continue;
             };
-            let columns = case.users().and_then(UserDetail::columns_in_words).map(|words| format!(": {words}"));
-            let why = format!("{} at {step}, for {basket}{}", case.name, columns.unwrap_or_default());
-            items.push(WorkItem::new(Subject::Case(case.id), why, *since, deadline.or(*goal), actions.clone()));
+            let facts = case.users().and_then(UserDetail::columns_in_words).map(|words| format!(": {words}"));
+            let why = format!("{} at {step}, for {basket}{}", case.name, facts.unwrap_or_default());
+            let item = WorkItem::new(Subject::Case(case.id), why, *since, deadline.or(*goal), actions.clone());
+            items.push(WorkItem { basket: Some(basket.clone()), columns: columns.clone(), ..item });
         }
         let mut rows = records::by_ids(tx, records).await?;
         rows.retain(|row| row.ticket.state == State::Investigate);

@@ -1,0 +1,82 @@
+//! The keys that put users' cases right, and that act on all the cases at a step.
+
+use super::{Offered, choose, confirm, for_selection};
+use crate::{
+    console::{
+        app::App,
+        command::{Command, Edited},
+    },
+    model::*,
+    rows::Item,
+};
+
+/// What the details have of the selected case, once they have loaded.
+pub fn story_of<'a>(app: &'a App, item: &Item) -> Option<(CaseId, &'a UserStory)> {
+    let Some(Item::Case(case)) = &app.screen().detail.page else { return None };
+    let is_its_own = item.subject() == Some(Subject::Case(case.id));
+    Some((case.id, case.users()?.whole.as_ref().filter(|_| is_its_own)?))
+}
+
+pub fn edit_data(id: CaseId, story: &UserStory) -> Offered {
+    Ok(("edit", Command::EditJson(format!("Data of {id}"), story.data.clone(), Edited::Data(id))))
+}
+
+fn at(step: &StepCount, change: CaseChange) -> Intent {
+    Intent::ChangeCases(CaseChoice::of_type(&step.name, Some(&step.step)), change)
+}
+
+fn require_cases(step: &StepCount) -> Result<(), String> {
+    if step.cases > 0 { Ok(()) } else { Err(format!("No case stands at {}.", step.step)) }
+}
+
+/// For all the cases at the step.
+pub fn operate(step: &StepCount, verb: &'static str, action: CaseAction) -> Offered {
+    require_cases(step)?;
+    confirm(verb, at(step, CaseChange::Operate(action, false)))
+}
+
+pub fn act(step: &StepCount) -> Offered {
+    require_cases(step)?;
+    let actions = step.actions.iter().map(|action| (action.clone(), at(step, CaseChange::Act(action.clone(), None))));
+    let reactivate =
+        ("Reactivate those that are stopped".into(), at(step, CaseChange::Operate(CaseAction::Reactivate, false)));
+    choose("act", format!("Which action on the cases at {}?", step.step), actions.chain([reactivate]))
+}
+
+pub fn repair(app: &App) -> Offered {
+    let migrate = || CaseChange::Migrate(Vec::new());
+    let replay = |choice| confirm("replay", Intent::Replay(choice, ReplayForm::default(), Release::default()));
+    for_selection(app, |item| match item {
+        Item::Step(step) => {
+            let all = Intent::ChangeCases(CaseChoice::of_type(&step.name, None), migrate());
+            let targets = step.others.iter().filter(|_| step.cases > 0);
+            let jumps = targets
+                .map(|to| (format!("Send those at {} to {to}", step.step), at(step, CaseChange::GoTo(to.clone()))));
+            let options =
+                [(format!("Migrate every case of {} to the current steps", step.name), all)].into_iter().chain(jumps);
+            choose("repair", format!("Repair cases of {}", step.name), options)
+        }
+        _ if let Some((id, story)) = story_of(app, item) => {
+            let option = |name: String, change| (name, Intent::ChangeCases(CaseChoice::Id(id), change));
+            let migration = story.warning.as_ref().map(|_| option("Migrate to the current steps".into(), migrate()));
+            let jumps =
+                story.path.iter().map(|to| option(format!("Go to {}", to.step), CaseChange::GoTo(to.step.clone())));
+            choose("repair", format!("Repair {id}"), migration.into_iter().chain(jumps))
+        }
+        Item::Queue(queue) if app.session.parts.contains(&PartKind::Queue.named(&queue.name)) => {
+            replay(RecordChoice::Filters(vec![RecordFilter {
+                queue: Some(queue.name.clone()),
+                ..RecordFilter::default()
+            }]))
+            .map(|(_, command)| ("", command))
+        }
+        Item::Record(record)
+            if record.state == State::Completed && matches!(record.kind, RecordKind::Message | RecordKind::Task) =>
+        {
+            replay(RecordChoice::Seen(vec![record.seen()]))
+        }
+        _ => {
+            Err("B migrates cases of your own or sends them to a step, and replays a queue's completed records.".into())
+        }
+    })
+}
