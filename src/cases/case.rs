@@ -198,8 +198,8 @@ pub struct LoadedCase {
     pub has_moved: bool,
     /// The step at which the database has it, and the version of that step.
     pub stood: Option<(String, Fingerprint)>,
-    /// The database has it at an assignment that takes actions.
-    pub was_assigned: bool,
+    /// The database has it at a step that takes actions or events now.
+    pub was_offering: bool,
     /// An operator has changed its steps, or its place in them.
     pub is_repaired: bool,
     /// The weight that its data has gained, and that its session has yet to count.
@@ -223,7 +223,7 @@ impl LoadedCase {
             body.results = Some(fields.filter(may_be_result).cloned().collect());
         }
         let stood = (!row.status.is_resolved()).then(|| (row.progress.step.clone(), row.progress.definition.clone()));
-        let was_assigned = row.status == CaseStatus::PendingAssignment;
+        let was_offering = row.progress.takes_actions(row.status);
         Self {
             row,
             body,
@@ -231,7 +231,7 @@ impl LoadedCase {
             is_new: false,
             has_moved: false,
             stood,
-            was_assigned,
+            was_offering,
             is_repaired: false,
             growth: 0,
         }
@@ -290,7 +290,7 @@ impl LoadedCase {
         } else if self.is_repaired {
             return true;
         } else if self.offered().is_some() {
-            return self.has_moved || !self.was_assigned;
+            return self.has_moved || !self.was_offering;
         } else if !self.has_moved
             || self.row.progress.key.is_none()
             || steps.0.iter().all(|step| step.actions().is_none())

@@ -192,6 +192,6 @@ impl CaseType for UserCases {
     }
 
     fn books(&self) -> Vec<Invariant> {
-        places::checks()
+        places::checks().into_iter().chain([definitions::books()]).collect()
     }
 }

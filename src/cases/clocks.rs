@@ -45,17 +45,13 @@ impl LoadedCase {
         self.row.progress.counted_from.unwrap_or(self.row.progress.since)
     }
 
-    /// The same assignment's, by this level and by the data and the calendars as they are now.
-    fn clocks_again(&self, config: &Config, level: &ServiceLevel, old: Clocks) -> Result<Clocks> {
-        self.clocks(config, level, self.wait_began(), old.passed.map(|_| old.ready))
-    }
-
     /// A limit that has been dealt with stays as it was. So does what can no longer be counted, as when its calendar is gone.
     pub fn follow_calendar(&mut self, config: &Config, step: &CaseStep, now: Time) {
         let progress = &self.row.progress;
         let counted = match (&progress.waiting, &step.does) {
             (&Waiting::Person(old @ Clocks { next: Some((next, at)), .. }), Does::Assign(assign)) => {
-                self.clocks_again(config, &assign.level, old).ok().map(|new| {
+                let is_fixed = old.passed.is_some() || progress.counted_from.is_none();
+                self.clocks(config, &assign.level, self.wait_began(), is_fixed.then_some(old.ready)).ok().map(|new| {
                     let ready = new.ready;
                     let goal = if next <= Limit::Goal { new.goal } else { old.goal };
                     let deadline = if next <= Limit::Deadline { new.deadline } else { old.deadline };
@@ -78,7 +74,8 @@ impl LoadedCase {
         let Some(step) = self.step().filter(|_| !self.row.status.is_resolved()) else { return Ok(()) };
         let counted = match (&self.row.progress.waiting, &step.does) {
             (&Waiting::Person(before), Does::Assign(assign)) => {
-                let mut new = self.clocks_again(config, &assign.level, before)?;
+                let mut new =
+                    self.clocks(config, &assign.level, self.wait_began(), before.passed.map(|_| before.ready))?;
                 let limits =
                     [(Limit::Ready, Some(new.ready)), (Limit::Goal, new.goal), (Limit::Deadline, new.deadline)];
                 let limits = limits.into_iter().filter_map(|(limit, at)| Some((limit, at?)));

@@ -7,7 +7,11 @@ use tokio::sync::Mutex;
 
 use crate::{
     config::CaseConfig,
-    engine::{TaskState, cases::places},
+    engine::{
+        TaskState,
+        cases::{self, places},
+        maintenance::verify::Invariant,
+    },
     model::Fingerprint,
     store::{self, Db, Tx, sql},
 };
@@ -51,4 +55,13 @@ pub async fn prune_unused(db: Db) -> Result<TaskState> {
         tx.commit().await?;
     }
     Ok(TaskState::Idle)
+}
+
+pub fn books() -> Invariant {
+    let select = format!(
+        "SELECT 'the steps of ' || c.id || ' are not stored' FROM {} c WHERE c.definition IS NOT NULL
+         AND NOT EXISTS (SELECT 1 FROM bq_case_definitions d WHERE d.fingerprint = c.definition)",
+        cases::VIEW
+    );
+    Invariant::Report("cases", select)
 }

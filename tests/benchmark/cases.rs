@@ -1,4 +1,4 @@
-//! Users' own cases: their rate, and what it costs that very many wait.
+//! Users' own cases: their rate, and what it costs that very many wait or are migrated.
 
 use std::time::Duration;
 
@@ -10,12 +10,16 @@ use crate::{
 
 const WORK: &str = "[queues.work]\nhandler = { sql = 'INSERT INTO done VALUES (CAST($1 AS BIGINT)) RETURNING id' }\n";
 
-fn filled(backend: Backend, queue: &str, count: usize, steps: &str) -> Site {
-    let site = rig::site(backend);
-    site.database.sql("CREATE TABLE done (id BIGINT)");
+fn configure(site: &Site, steps: &str) {
     site.configure(&format!(
         "{WORK}[queues.open]\nhandler = {{ case = 'c' }}\n[cases.c]\nprefix = 'C'\nkey = 'id'\nsteps = [{steps}]"
     ));
+}
+
+fn filled(backend: Backend, queue: &str, count: usize, steps: &str) -> Site {
+    let site = rig::site(backend);
+    site.database.sql("CREATE TABLE done (id BIGINT)");
+    configure(&site, steps);
     for first in (0..count).step_by(100_000) {
         let lines: String =
             (first..count.min(first + 100_000)).map(|id| format!("{{\"id\":{id},\"amount\":10.50}}\n")).collect();
@@ -63,4 +67,19 @@ pub fn waiting(backend: Backend, _: usize) {
     });
     record(backend, "An idle node's CPU, with a million cases waiting", "ms/s", many.0, none.0);
     record(backend, "Status, steps and a page, with a million waiting", "ms", many.1, none.1);
+}
+
+/// Each case's step is renamed, and its deadline moves, beside a running node.
+pub fn migration(backend: Backend, _: usize) {
+    const COUNT: usize = 1_000_000;
+    let site = filled(backend, "open", COUNT, "{ name = 'old', wait = '14d' }");
+    let (opening, _) = rig::run_until_idle(&site);
+    rig::settle(&site);
+    configure(&site, "{ name = 'new', wait = '21d' }");
+    let _node = site.serve();
+    let (took, peak) = rig::run_to_its_end(&site, "case migrate --type c --step old=new --yes");
+    let step = site.json("case steps");
+    assert_eq!([&step["cases"], &step["outdated"]], [COUNT, 0]);
+    record(backend, "Migrating a million cases, against opening them", "s", took, opening);
+    record(backend, "The migration's peak memory", "MiB", peak, None);
 }

@@ -49,7 +49,7 @@ pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, basel
 /// Each is given the database and the number of rounds.
 type Measure = fn(Backend, usize);
 
-const MEASURES: [(&str, Measure); 22] = [
+const MEASURES: [(&str, Measure); 23] = [
     ("drain", visa::read_and_drain),
     ("crowd", visa::drain_in_a_crowd),
     ("find", visa::find),
@@ -65,6 +65,7 @@ const MEASURES: [(&str, Measure); 22] = [
     ("job", bulk::job),
     ("cases", cases::three_steps),
     ("waiting", cases::waiting),
+    ("migrate", cases::migration),
     ("flow", flows::batch),
     ("flow-memory", flows::memory),
     ("window", flows::real_time),

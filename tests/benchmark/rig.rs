@@ -62,7 +62,12 @@ pub fn seconds(work: impl FnOnce()) -> f64 {
 
 /// The seconds from a node's start to its end, and its peak memory in MiB.
 pub fn run_until_idle(site: &Site) -> (f64, f64) {
-    let (start, mut node, mut peak) = (Instant::now(), site.spawn("serve --until-idle"), 0);
+    run_to_its_end(site, "serve --until-idle")
+}
+
+/// The same, for any command.
+pub fn run_to_its_end(site: &Site, command: &str) -> (f64, f64) {
+    let (start, mut node, mut peak) = (Instant::now(), site.spawn(command), 0);
     while node.is_running() {
         peak = node.peak_memory_mib().unwrap_or(peak);
         std::thread::sleep(Duration::from_millis(10));

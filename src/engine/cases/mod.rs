@@ -2,6 +2,7 @@
 
 pub(super) mod case_type;
 pub mod early;
+pub(super) mod locking;
 pub mod places;
 pub mod signals;
 
@@ -14,7 +15,7 @@ use crate::{
 };
 
 /// For a workload to join its own tables to.
-pub const VIEW: &str = "(SELECT id, kind, name, status, created_at, resolved_at FROM bq_cases)";
+pub const VIEW: &str = "(SELECT id, kind, name, status, created_at, resolved_at, definition FROM bq_cases)";
 /// For a connection of a workload's own: if the case `$1` is active, this locks it, clears its error and gives its progress.
 pub const LOCK_PROGRESS: &str =
     "UPDATE bq_cases SET error = NULL WHERE id = $1 AND status = 'Open-Active' RETURNING progress";

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Serialize, de::DeserializeOwned};
 
+pub use super::locking::{begin, lock};
 use super::{COLUMNS, CaseRow};
 use crate::{
     engine::{
@@ -11,7 +12,7 @@ use crate::{
         maintenance::{prune::LATE_SHOWN, verify::Invariant},
     },
     model::{CaseId, CaseKind, CaseStatus, Fingerprint, RecordId, SearchValue, Subcase, Time},
-    store::{Db, Json, Lock, Result, Signal, Sql, Tx, from_row, rows, sql, stored_as_text},
+    store::{Json, Result, Signal, Sql, Tx, from_row, rows, sql, stored_as_text},
 };
 
 /// What a case is found by.
@@ -54,18 +55,6 @@ pub struct Placed<'a, P> {
     pub is_new: bool,
     /// The step at which the database has it, and the version of that step.
     pub stood: Option<(&'a str, &'a Fingerprint)>,
-}
-
-/// Whoever changes such cases takes this first, before any lane. Their work runs in queues, so it is held briefly.
-pub async fn lock(tx: &mut Tx) -> Result<()> {
-    tx.lock("places", Lock::Exclusive).await
-}
-
-/// A transaction that has taken [`lock`].
-pub async fn begin(db: &Db) -> Result<Tx> {
-    let mut tx = db.write().await?;
-    lock(&mut tx).await?;
-    Ok(tx)
 }
 
 pub async fn load<P: DeserializeOwned + Send, B: DeserializeOwned + Send>(
@@ -288,8 +277,9 @@ pub fn checks() -> Vec<Invariant> {
                    AND NOT EXISTS (SELECT 1 FROM bq_case_signals w WHERE w.case_id IN (c.id, c.awaits))";
     [
         "SELECT 'the tally of ' || name || ' cases at ' || step || ' is out by ' || sum(present) FROM (
-             SELECT name, step, present FROM bq_step_tallies UNION ALL SELECT name, step, -1 FROM bq_cases WHERE step IS NOT NULL
-         ) AS both_ways GROUP BY name, step HAVING sum(present) <> 0".into(),
+             SELECT name, step, definition, present FROM bq_step_tallies
+             UNION ALL SELECT name, step, definition, -1 FROM bq_cases WHERE step IS NOT NULL
+         ) AS both_ways GROUP BY name, step, definition HAVING sum(present) <> 0".into(),
         format!(
             "SELECT id || ' waits for nothing that is still to come' FROM bq_cases c WHERE {unwoken} AND status <> 'Pending-Assignment'
              AND awaits_event = 0

@@ -16,7 +16,7 @@ use super::retention::{self, Cutoffs, TypeRetentions};
 use crate::{
     engine::{
         BATCH, EngineTx, PeriodicTask, TaskMemory, TaskState, Ticket,
-        cases::places,
+        cases::locking,
         cluster::clock::trusted_time,
         counters::{
             figures,
@@ -209,7 +209,7 @@ async fn prune_cases(db: &Db, cutoffs: Cutoffs, walked: &mut Walked) -> Result<(
                 is_due_case(cutoffs)
             );
             // An operator may be reopening one.
-            let mut tx = places::begin(db).await?;
+            let mut tx = locking::begin(db).await?;
             walked.deleted +=
                 tx.execute(sql!(delete, cutoffs.now, cutoffs.usual).with(rows!(due, |id| { id: id }))).await?;
             tx.commit_and_give_way().await?;

@@ -26,7 +26,7 @@ fn a_message_that_comes_early_waits_for_its_case(site: Site) {
             .map(|record| record["waiting"].as_str().unwrap_or("-").to_owned())
             .collect::<Vec<_>>()
     };
-    assert_eq!(waiting(), ["for a case of c with its key", "for C-1 to reach an assignment with the action approve"]);
+    assert_eq!(waiting(), ["for a case of c with its key", "for C-1 to reach a step with the action approve"]);
 
     let case = site.open("c", json!({"id": 1}));
     site.drains_to(&case, "Pending-Wait first");

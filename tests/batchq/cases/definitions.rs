@@ -31,7 +31,7 @@ fn a_mistake_in_the_steps_is_refused_by_name() {
         ),
         (
             "{ wait = '1h' }]\n[queues.q]\nhandler = { case = 'c', act = 'x' }\nnode_types = [",
-            "no assignment of c has the action x",
+            "no step of c has the action or event x",
         ),
         ("{ wait = '1h' }]\n[cases.d]\nprefix = 'bj'\nsteps = [", "another kind of case has this prefix"),
     ] {

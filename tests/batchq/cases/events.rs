@@ -10,10 +10,6 @@ on_both_databases!(
     answers_on_two_queues_go_by_their_own_times,
 );
 
-fn acts(queue: &str, more: &str) -> String {
-    format!("[queues.{queue}]\nhandler = {{ case = 'c', act = '{queue}'{more} }}\n")
-}
-
 fn an_event_only_adds_unless_its_handler_has_data(site: Site) {
     site.configure(&format!(
         "{}{}[cases.c]\nprefix = 'C'\nkey = 'id'

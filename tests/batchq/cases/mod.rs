@@ -1,13 +1,20 @@
 //! Cases of users' own types.
 
 mod assignments;
+mod awaits;
+mod claim;
 mod definitions;
 mod edits;
 mod endings;
 mod events;
+mod evidence;
 mod examples;
+mod filters;
+mod keys;
+mod migration;
 mod pruning;
 mod races;
+mod repairs;
 mod retries;
 mod steps;
 mod stuck;
@@ -31,7 +38,31 @@ fn effect(name: &str) -> String {
     format!("[queues.{name}]\nmax_attempts = 1\nhandler = {{ command = ['sh', '-c', '{script}', '{name}'] }}\n")
 }
 
+/// A queue whose records are that event, or take that action, for cases of `c`.
+fn acts(queue: &str, more: &str) -> String {
+    format!("[queues.{queue}]\nhandler = {{ case = 'c', act = '{queue}'{more} }}\n")
+}
+
+/// The type `c`, whose key is `id`.
+fn with_steps(steps: &str) -> String {
+    format!("[cases.c]\nprefix = 'C'\nkey = 'id'\nsteps = [{steps}]\n")
+}
+
+fn days_ago(days: i64) -> String {
+    (chrono::Utc::now().date_naive() - chrono::TimeDelta::days(days)).to_string()
+}
+
 impl Site {
+    /// Runs a command that needs a second person, and has that person approve it.
+    #[track_caller]
+    fn approved(&self, command: &str) {
+        assert_has(self.ok(format!("{command} --yes")), &["Nothing has changed yet"]);
+        let id = self.database.number("SELECT max(id) FROM bq_approvals");
+        assert_has(self.fails(1, format!("approval approve {id}")), &["your own proposal"]);
+        self.database.sql("UPDATE bq_approvals SET proposed_by = 'nobody' WHERE status = 'pending'");
+        self.ok(format!("approval approve {id}"));
+    }
+
     /// The names of the effects so far, in order.
     fn effects(&self) -> Vec<String> {
         self.read("ledger").lines().map(|line| line.split(' ').next().unwrap().into()).collect()

@@ -83,7 +83,7 @@ fn a_loop_that_never_waits_is_stopped(site: Site) {
 
 fn a_key_has_one_open_case(site: Site) {
     site.configure(
-        "[cases.c]\nprefix = 'c'\nkey = 'id'\nsteps = [{ wait = '1h' }]\n[queues.open]\nhandler = { case = 'c' }",
+        "[cases.c]\nprefix = 'c'\nkey = 'id'\nduplicates = 'accept'\nsteps = [{ wait = '1h' }]\n[queues.open]\nhandler = { case = 'c' }",
     );
     let openers = [(); 4].map(|()| site.spawn(r#"--json case open c {"id":7,"card":"4111111111111111"}"#));
     let said = openers.map(|opener| serde_json::from_str::<Value>(&opener.wait().stdout).unwrap());

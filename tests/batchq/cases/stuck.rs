@@ -17,7 +17,7 @@ fn an_event_whose_action_can_no_longer_come(site: Site) {
     let case = site.open("c", json!({"id": 1}));
     site.ok("queue add pay --key 1 {}");
     let _node = site.serve();
-    wait_until("it to wait", || site.json("record list")["waiting"].to_string().contains("to reach an assignment"));
+    wait_until("it to wait", || site.json("record list")["waiting"].to_string().contains("to reach a step"));
     site.comes_right();
     site.ok(["case", "act", &case, "shelve"]);
     site.needs_attention(&["case-stuck", "record 1 waits for C-1, which can no longer offer the action pay"]);

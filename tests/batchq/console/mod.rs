@@ -3,6 +3,7 @@
 mod acting;
 mod picture;
 pub mod pty;
+mod repairs;
 mod shift;
 mod slips;
 mod terminal;

@@ -3,6 +3,7 @@
 mod arrival;
 mod calls;
 mod crashes;
+mod done;
 mod duplicates;
 mod errors;
 mod file_listener;

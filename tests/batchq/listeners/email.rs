@@ -65,6 +65,8 @@ fn a_message_is_decoded_and_a_file_listener_takes_its_attachment_once() {
     assert_eq!(server.flags(""), [""]);
     site.database.sql("DROP TRIGGER refuse");
     let mut mail = site.taken(1).remove(0)["payload"].take();
+    assert_eq!(site.json("find <one@example.com>")["id"], site.json("record list --queue in")["id"]);
+    site.fails(1, "find ne@example.com");
     let attachments = mail["attachments"].take();
     let wanted = json!({
         "from": "sender@example.com", "from_name": "André", "to": ["disputes@bank.example", "other@bank.example"], "cc": [],

@@ -27,6 +27,8 @@ pub struct Bank {
     pub files: Vec<String>,
     /// Each request's body, and whether it has been accepted.
     pub hooks: Vec<(String, bool)>,
+    /// How many notices of files have been replayed with new keys.
+    pub replayed: i64,
     pub site: Site,
 }
 
@@ -39,8 +41,20 @@ impl Bank {
         let (nodes, origins, history, breaches, unchecked, files, hooks) = Default::default();
         let layout = Layout::new(&mut random);
         let ledger = Ledger::new(&site);
-        let mut bank =
-            Self { nodes, random, layout, ledger, origins, history, breaches, unchecked, files, hooks, site };
+        let mut bank = Self {
+            nodes,
+            random,
+            layout,
+            ledger,
+            origins,
+            history,
+            breaches,
+            unchecked,
+            files,
+            hooks,
+            replayed: 0,
+            site,
+        };
         bank.configure();
         bank.nodes = Vec::from_iter((0..bank.random.usize(1..3)).map(|_| bank.start_node()));
         bank
@@ -89,6 +103,9 @@ impl Bank {
         breaches.extend(
             reused.map(|entry| Breach::new(Rule::Once, &entry.origin, "an idempotency key came with another body")),
         );
+        let again = self.site.database.number("SELECT count(*) - count(DISTINCT file) FROM told");
+        let what = format!("{again} notices of files came again, and {} were replayed", self.replayed);
+        breaches.extend((again != self.replayed).then(|| Breach::new(Rule::Once, "told", what)));
         let books = self.site.run("verify");
         breaches.extend((books.code != Some(0)).then(|| Breach::new(Rule::Kept, "the books", books.stdout)));
         (entries.len(), breaches)

@@ -19,7 +19,10 @@ pub struct Layout {
     places: BTreeMap<&'static str, Place>,
     /// Each call's step in the ledger, and its name in the configuration.
     pub calls: Vec<(&'static str, String)>,
-    pub interest_step: String,
+    /// Each name that it has had, the present one last.
+    pub interest_steps: Vec<String>,
+    /// Claims have a retention of their own, so one that comes again is known.
+    pub keeps_claims: bool,
     pub listener: String,
     /// They all fall before the deadline of a claim.
     pub holidays: Vec<String>,
@@ -41,7 +44,8 @@ impl Layout {
         Self {
             places,
             calls: CALLS.map(|step| (step, step.to_owned())).into(),
-            interest_step: "interest".into(),
+            interest_steps: vec!["interest".into()],
+            keeps_claims: random.bool(),
             listener: "inbox".into(),
             holidays: Vec::new(),
             hook_port: crate::support::postgres::free_port(),
@@ -111,7 +115,9 @@ impl Layout {
         let approval = if self.needs_approval { "[access]\napprove = { actions = ['retry'] }" } else { "" };
         let on_success = if self.leaves_files { "leave" } else { "move" };
         let [deliver, outbox] = ["deliver", "outbox"].map(|step| self.group(step));
-        let Self { interest_step, listener, holidays, hook_port, .. } = self;
+        let interest_step = self.interest_steps.last().unwrap();
+        let retention = if self.keeps_claims { "retention = '1d'" } else { "" };
+        let Self { listener, holidays, hook_port, .. } = self;
         format!(
             r#"node_timeout = '1s'
 retention = '1s'
@@ -140,18 +146,25 @@ steps = [{accrue}]
 handler = {{ case = 'claim' }}
 [queues.approvals]
 handler = {{ case = 'claim', act = 'approve' }}
+[queues.settlements]
+handler = {{ case = 'claim', act = 'settled', if_ended = 'skip' }}
+[queues.told]
+handler = {{ sql = 'INSERT INTO told VALUES ($1)', params = ['case'] }}
 [calendars.office]
 days = ['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun']
 holidays = {holidays:?}
 [cases.claim]
 prefix = 'CL'
 key = 'origin'
+{retention}
 steps = [
   {{ run = 'credit' }},
   {{ open = 'part' }},
   {{ name = '{interest_step}', {interest} }},
   {{ name = 'maker', assign = 'clerks', actions = {{ approve = 'checker' }} }},
-  {{ name = 'checker', assign = 'seniors', actions = {{ approve = 'book' }}, service_level = {{ deadline = '{DEADLINE_DAYS}d', calendar = 'office' }} }},
+  {{ name = 'checker', assign = 'seniors', actions = {{ approve = 'settle', park = 'parked' }}, service_level = {{ deadline = '{DEADLINE_DAYS}d', calendar = 'office' }} }},
+  {{ name = 'parked', assign = 'seniors', actions = {{ approve = 'settle' }} }},
+  {{ name = 'settle', await = {{ settled = 'book' }} }},
   {{ run = 'book' }},
 ]
 [cases.part]
@@ -164,6 +177,7 @@ queue = 'filed'
 poll = '100ms'
 settle = '10ms'
 on_success = '{on_success}'
+on_completed = 'told'
 [listeners.outbox]
 kind = 'table'
 access_group = '{outbox}'

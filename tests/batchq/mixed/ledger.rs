@@ -58,6 +58,7 @@ impl Ledger {
                 "CREATE TABLE ledger (turn {serial}, origin TEXT NOT NULL, step TEXT NOT NULL, input TEXT NOT NULL,
                      faults BIGINT NOT NULL DEFAULT 0 CHECK (faults = 0));
                  CREATE TABLE broken (origin TEXT, step TEXT);
+                 CREATE TABLE told (file TEXT);
                  CREATE TABLE batches (batch TEXT, origin TEXT, amount BIGINT);
                  CREATE TABLE outbox (id {serial}, origin TEXT, amount BIGINT)"
             ));

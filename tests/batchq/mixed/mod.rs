@@ -5,13 +5,14 @@ mod bank;
 mod layout;
 mod ledger;
 mod operator;
+mod repairs;
 mod rules;
 mod traffic;
 
 use self::bank::Bank;
 use crate::support::{Backend, Site, seed};
 
-const MOVES: usize = 70;
+const MOVES: usize = 80;
 
 on_both_databases!(the_rules_hold_whatever_changes_meanwhile);
 

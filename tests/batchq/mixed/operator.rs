@@ -20,7 +20,7 @@ fn text(value: &Value) -> &str {
 
 impl Bank {
     pub fn interfere(&mut self) {
-        match self.random.u8(..29) {
+        match self.random.u8(..38) {
             0..4 => drop(self.follow_remedies()),
             4..6 => self.mend_one(),
             6..10 => self.edit(),
@@ -42,6 +42,7 @@ impl Bank {
             }
             25 | 26 => self.tune(),
             27 => self.look(),
+            28..37 => self.repair(),
             _ if self.unchecked.is_empty() => {}
             _ => {
                 let claim = self.unchecked.remove(0);
@@ -208,7 +209,7 @@ impl Bank {
                 format!("the call {} is renamed", self.layout.calls[call].0)
             }
             (_, 1) => {
-                self.layout.interest_step = format!("interest_{mark}");
+                self.layout.interest_steps.push(format!("interest_{mark}"));
                 "the claim's interest step is renamed".into()
             }
             _ => {
@@ -228,6 +229,9 @@ impl Bank {
              AND (due - since + 43200000) / 86400000 <> {days}"
         );
         wait_until("every deadline to follow the calendar", || self.site.database.number(&stale) == 0);
+        if self.random.bool() {
+            self.migrate();
+        }
         let Some(step) = inserted else { return };
         for (name, ..) in self.records(&["payments"], "failed") {
             self.origins.get_mut(&name).unwrap().steps.insert(0, step);
@@ -274,11 +278,11 @@ impl Bank {
         missing.map(|steps| steps.len()).sum()
     }
 
-    /// An approval whose claim was cancelled and pruned is no work. It waits for another, and its key's next ones behind it.
+    /// An event whose claim was cancelled and pruned is no work. It waits for another, and its key's next ones behind it.
     fn unfinished(&self, states: &str) -> Vec<String> {
         self.site.database.column(&format!(
             "SELECT t.id || ' in ' || t.queue || ' is ' || t.state FROM bq_tickets t WHERE t.state IN ({states})
-             AND (t.queue <> 'approvals' OR t.state <> 'blocked'
+             AND (t.queue NOT IN ('approvals', 'settlements') OR t.state <> 'blocked'
                  OR EXISTS (SELECT 1 FROM bq_cases c WHERE c.name = 'claim' AND c.key = t.key))"
         ))
     }
@@ -301,7 +305,7 @@ impl Bank {
             let items = self.follow_remedies();
             self.approve_all();
             let owed = self.owed();
-            let unfinished = self.unfinished("'blocked', 'ready', 'running', 'held', 'shelved', 'failed'");
+            let unfinished = self.unfinished("'parked', 'blocked', 'ready', 'running', 'held', 'shelved', 'failed'");
             let has_files = self
                 .site
                 .database

@@ -51,7 +51,7 @@ impl Bank {
         amount
     }
 
-    fn add(&self, options: &str, lines: String) {
+    pub fn add(&self, options: &str, lines: String) {
         let added = self.site.add_lines(options, lines).wait();
         assert_eq!(added.code, Some(0), "{added:?}");
     }
@@ -101,6 +101,8 @@ impl Bank {
         let approval = format!("{}\n", json!({ "origin": name, "by": "maker", "amount": 0 }));
         let copies = self.random.usize(1..3);
         self.add("approvals --key-field origin", approval.repeat(copies));
+        let settlement = format!("{}\n", json!({ "origin": name }));
+        self.add("settlements --key-field origin", settlement.repeat(copies));
         self.unchecked.push(name);
     }
 

@@ -3,6 +3,7 @@
 mod cancels;
 mod order;
 mod pauses;
+mod replays;
 mod retries;
 
 use std::sync::{Arc, Mutex};
