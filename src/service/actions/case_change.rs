@@ -76,7 +76,7 @@ pub fn commands() -> Vec<ActionCommand> {
         ),
         ActionCommand::new("case", "edit", edit).help(
             "Set fields of a case's data; its deadlines are counted again",
-            &[r#"CL-7 '{"received": "2026-12-10"}'"#],
+            &[r#"CL-7 '{"received":"2026-12-10"}'"#],
         ),
         ActionCommand::new("case", "goto", go_to).help(
             "Send a case to a step; one that has ended is reopened",

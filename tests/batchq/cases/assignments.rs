@@ -33,7 +33,7 @@ fn a_message_that_comes_early_waits_for_its_case(site: Site) {
     site.ok(["case", "run-now", &case]);
     site.ok(["case", "cancel", &late]);
     // The next case with that key must not get what was meant for the last.
-    let next = site.open("c", json!({"id": 2}));
+    let next = site.json(r#"case open c {"id":2} --anyway"#)["id"].as_str().unwrap().to_owned();
     site.ok(["case", "run-now", &next]);
     site.drains_to(&case, "Resolved-Completed approved");
     assert_eq!(

@@ -38,7 +38,14 @@ fn cases_are_migrated_edited_sent_on_and_put_back(site: Site) {
         .shows("greatest first")
         .press("jj")
         .press(ENTER);
-    console.shows("· clerks, by amount").shows("amount 70").press("g").shows("C-2 c").press("A").shows("Which action on C-2").press("j");
+    console
+        .shows("· clerks, by amount")
+        .shows("amount 70")
+        .press("g")
+        .shows("C-2 c")
+        .press("A")
+        .shows("Which action on C-2")
+        .press("j");
     console.confirm(ENTER, "Take go on C-2");
     reaches("C-2", "pause");
     console.stops_showing("Confirm").confirm("U", "Undo the last action on C-2");
