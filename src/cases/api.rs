@@ -6,13 +6,14 @@ use serde_json::Value;
 
 use super::{
     context::UserCases,
-    data::within_limits,
+    data::{changed_fields, within_limits},
     events::{Delivered, its_own},
     session::{CaseSession, Opened},
 };
 use crate::{
     config::CaseHandler,
     engine::{CaseApi, Claimed, EngineTx, Failure, NewCase, Outcome},
+    model::{CaseId, mask_json},
 };
 
 #[async_trait]
@@ -38,37 +39,23 @@ impl CaseApi for UserCases {
         let mut delivered = Vec::new();
         let mut repeats = Vec::new();
         for new in all {
-            let by = new.by.clone();
+            let is_known =
+                new.key.as_ref().is_ok_and(|key| key.as_ref().is_some_and(|key| session.with_key(name, key).is_some()));
+            let sent = is_known.then(|| (new.by.clone(), new.data.clone()));
             let opened = session.open_and_advance(name, new, false).await.map(|(id, opened)| {
                 let outcome = match opened {
-                    Opened::New => Outcome::COMPLETED,
+                    Opened::New => return (Outcome::COMPLETED, Some(id)),
                     Opened::Already => Outcome::Completed { note: Some(format!("{id} was already open")) },
-                    Opened::Before => {
-                        repeats.push((id, by));
-                        Outcome::Skipped {
-                            note: Some(format!("not opened again: {id} has had this key, and has ended")),
-                        }
-                    }
+                    Opened::Before => Outcome::Skipped {
+                        note: Some(format!("not opened again: {id} has had this key, and has ended")),
+                    },
                 };
+                repeats.extend(sent.map(|(by, data)| Repeated { id, place: delivered.len(), by, data }));
                 (outcome, Some(id))
             });
             delivered.push(its_own(opened)?);
         }
-        // A flow's row has no record of its own to say so.
-        let (ids, senders): (Vec<_>, Vec<_>) = repeats.into_iter().unzip();
-        let mut done = 0;
-        while done < ids.len() {
-            session.flush().await?;
-            let count = session.load_some(&ids[done..]).await?;
-            for (id, by) in ids.iter().zip(&senders).skip(done).take(count) {
-                let now = session.now;
-                session
-                    .cases
-                    .entry(*id)
-                    .and_modify(|case| case.note(now, "came again, and was not opened twice", Some(by)));
-            }
-            done += count;
-        }
+        note_repeats(&mut session, repeats, &mut delivered).await?;
         session.finish().await.map(|()| delivered)
     }
 
@@ -82,4 +69,45 @@ impl CaseApi for UserCases {
         let delivered = session.act_for(handler, records).await?;
         session.finish().await.map(|()| delivered)
     }
+}
+
+/// A case that has been sent again.
+struct Repeated {
+    id: CaseId,
+    /// Among the outcomes.
+    place: usize,
+    by: String,
+    data: Value,
+}
+
+/// Says which fields differ. The history has it too, since a flow's row has no record of its own.
+async fn note_repeats(
+    session: &mut CaseSession<'_>,
+    repeats: Vec<Repeated>,
+    delivered: &mut [Delivered],
+) -> Result<()> {
+    let ids = Vec::from_iter(repeats.iter().map(|repeat| repeat.id));
+    let mut loaded = 0;
+    for (number, Repeated { id, place, by, mut data }) in repeats.into_iter().enumerate() {
+        if number == loaded {
+            session.flush().await?;
+            loaded += session.load_some(&ids[number..]).await?;
+        }
+        let Some(case) = session.cases.get_mut(&id) else { continue };
+        if case.definition.mask {
+            mask_json(&mut data);
+        }
+        let mut others = changed_fields(&case.body.data, &data);
+        others.retain(|name| data.get(name).is_some());
+        let remark =
+            if others.is_empty() { String::new() } else { format!("; it came with another {}", others.join(", ")) };
+        if case.row.status.is_resolved() || !remark.is_empty() {
+            case.note(session.now, format!("came again, and was not opened twice{remark}"), Some(&by));
+        }
+        if let Outcome::Completed { note: Some(note) } | Outcome::Skipped { note: Some(note) } = &mut delivered[place].0
+        {
+            *note += &remark;
+        }
+    }
+    Ok(())
 }

@@ -57,6 +57,8 @@ impl CaseSession<'_> {
                 }
                 None => String::new(),
             };
+            let progress = &mut case.row.progress;
+            progress.escalated_at.extend((!done.is_empty()).then(|| progress.step.clone()));
             if limit > Limit::Ready || !done.is_empty() {
                 case.note(self.now, format!("{limit} reached{done}"), None);
             }

@@ -21,7 +21,7 @@ use crate::{
         },
     },
     model::{Backoff, CaseEvent, CaseId, CaseStatus, Fingerprint, Provenance, RecordId, Time, storable},
-    rules::Scope,
+    rules::{Expression, Scope},
 };
 
 /// A loop would otherwise grow without end. The first and the latest half of these are kept.
@@ -74,6 +74,18 @@ pub struct CaseProgress {
     /// Steps ahead that it had done before a migration moved them there. It passes each once.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub done_ahead: BTreeSet<String>,
+    /// The steps that it has done and that a migration has taken away, each with its effect.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub removed: BTreeMap<String, String>,
+    /// The assignments at which it has told a queue, or opened a subcase, for a limit.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub escalated_at: BTreeSet<String>,
+    /// The step that an operator last sent it to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent_to: Option<String>,
+    /// Its parent opened it after an action that needs a second person.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub is_of_approved: bool,
 }
 
 impl CaseProgress {
@@ -177,6 +189,9 @@ pub struct TakenEvent {
     pub digest: Fingerprint,
     pub record: RecordId,
     pub step: String,
+    /// When an operator sent the case back to before it. The same event is new if it is queued after that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set_aside_at: Option<Time>,
 }
 
 /// An unfinished record that is to take an action.
@@ -251,9 +266,20 @@ impl LoadedCase {
         self.step()?.actions().filter(|_| self.row.progress.takes_actions(self.row.status))
     }
 
-    /// Whether it has come to its step through an action that needs a second person.
-    pub fn is_approved(&self) -> bool {
-        !self.row.status.is_resolved() && self.definition.steps.is_behind_approval(&self.row.progress.step)
+    /// Whether, with the data that it has, it comes to this step only through an action that needs a second person.
+    pub fn is_behind_approval(&self, config: &Config, step: &str) -> bool {
+        self.row.progress.is_of_approved
+            || self.definition.steps.is_behind_approval(step, |when| self.is_false(config, when))
+    }
+
+    /// The same, for its present step.
+    pub fn is_approved(&self, config: &Config) -> bool {
+        self.is_behind_approval(config, &self.row.progress.step)
+    }
+
+    /// An error is not false.
+    pub fn is_false(&self, config: &Config, when: &Expression) -> bool {
+        when.holds(&self.scope(config)).is_ok_and(|holds| !holds)
     }
 
     pub fn task(&self) -> Option<RecordId> {
@@ -271,6 +297,17 @@ impl LoadedCase {
     /// It waits for a time, a person or someone else's case, and not for work of its own.
     pub fn is_at_a_wait(&self) -> bool {
         !matches!(self.row.progress.waiting, Waiting::Turn | Waiting::Task(_)) && self.subcase().is_none()
+    }
+
+    pub fn has_result(&self, step: &str) -> bool {
+        self.body.results.as_ref().is_some_and(|results| results.contains(step))
+    }
+
+    /// Whether it has done this step, or has its work under way.
+    pub fn has_done(&self, step: &str) -> bool {
+        let progress = &self.row.progress;
+        let is_before_it = step == progress.step && !self.has_begun_step() && !self.row.status.is_resolved();
+        progress.reached.contains(step) && (!is_before_it || self.has_result(step))
     }
 
     pub fn has_begun_step(&self) -> bool {

@@ -79,7 +79,7 @@ impl UserCases {
 
     /// Whether a change to its data needs a second person, because its present step did.
     pub async fn is_approved(&self, tx: &mut Tx, id: CaseId) -> Result<bool> {
-        Ok(self.load(tx, vec![id]).await?.pop().is_some_and(|case| case.is_approved()))
+        Ok(self.load(tx, vec![id]).await?.pop().is_some_and(|case| case.is_approved(&self.config)))
     }
 
     /// A sentence for each type that has open cases with other steps than those of `config`.

@@ -10,9 +10,9 @@ use super::{
     definitions::Definitions,
 };
 use crate::{
-    config::{CaseConfig, Config},
-    engine::{CaseTypes, Failure, cases::places},
-    model::{CaseId, MAX_KEY_BYTES, check_key, key_text, mask_cards},
+    config::{CaseConfig, Config, HandlerKind},
+    engine::{CaseTypes, Failure, Ticket, cases::places},
+    model::{CaseId, MAX_KEY_BYTES, State, check_key, key_text, mask_cards},
     rules::Scope,
     store::{Db, Json, Tx, without_nul},
 };
@@ -39,7 +39,8 @@ impl UserCases {
         let Some(expression) = &definition.key else { return Ok(None) };
         let value = expression.value(&Scope::of(data, self.config.timezone, &self.config.calendars));
         let value = value.map_err(|error| bad_data(format!("the data has no key: {error}")))?;
-        let Some(key) = key_text(&value).filter(|key| check_key(Some(key)).is_ok()).map(|key| without_nul(&key)) else {
+        let key = key_text(&value).map(|key| without_nul(key.trim()));
+        let Some(key) = key.filter(|key| check_key(Some(key)).is_ok()) else {
             return Err(bad_data(format!(
                 "the data has no key: `{expression}` must be a number, or text of up to {MAX_KEY_BYTES} bytes"
             )));
@@ -48,6 +49,14 @@ impl UserCases {
             true => Err(bad_data("the key is a card number, and masked it could not be told from another")),
             false => Ok(Some(key)),
         }
+    }
+
+    /// For a record that has not completed. A failed statement is rolled back, but a failed call may have been acted on.
+    pub fn may_have_had_effect(&self, ticket: &Ticket) -> bool {
+        let handler = self.config.queues.get(&ticket.queue).and_then(|queue| queue.handler.as_ref());
+        let is_undone =
+            handler.is_some_and(|handler| matches!(handler.kind, HandlerKind::Sql(_) | HandlerKind::Case(_)));
+        ticket.may_have_worked() || ticket.state == State::Investigate || (ticket.has_been_tried() && !is_undone)
     }
 
     /// Those of these cases that exist.

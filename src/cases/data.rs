@@ -113,7 +113,7 @@ impl LoadedCase {
     /// Whether the field with its step's name holds something other than an earlier result.
     pub fn is_result_field_taken(&self) -> bool {
         let step = &self.row.progress.step;
-        !self.body.data[step].is_null() && !self.body.results.as_ref().is_some_and(|results| results.contains(step))
+        !self.body.data[step].is_null() && !self.has_result(step)
     }
 
     /// It goes under the step's name, in place of nothing but an earlier result.

@@ -17,7 +17,7 @@ use crate::{
         records::cancel,
         workers::memory,
     },
-    model::{CaseAction, CaseId, CaseKind, CaseStatus, Cause, RecordKind, State, Time, storable},
+    model::{CaseAction, CaseId, CaseKind, CaseStatus, RecordKind, State, Time, storable},
 };
 
 impl CaseSession<'_> {
@@ -163,7 +163,7 @@ impl CaseSession<'_> {
             Some((Some(record), _)) => {
                 let ticket = self.tx.lock_tickets(Ticket::by_ids([record])).await?.pop();
                 Ok(ticket.is_some_and(|ticket| match ticket.state {
-                    State::Failed | State::Shelved | State::Dismissed | State::Cancelled => may_have_worked(&ticket),
+                    State::Failed | State::Shelved | State::Dismissed | State::Cancelled => ticket.may_have_worked(),
                     state => state >= State::Running || ticket.attempts > 0 || ticket.crashes > 0,
                 }))
             }
@@ -226,12 +226,6 @@ impl CaseSession<'_> {
     }
 }
 
-/// For one that did not complete: its last attempt was cut off, or only its answer was refused.
-pub fn may_have_worked(ticket: &Ticket) -> bool {
-    let is_timeout = |cause: &Cause| ["timeout", "command-timeout", "http-timeout"].contains(&cause.as_str());
-    ticket.crashes > 0 || ticket.cause.as_ref().is_some_and(|cause| is_timeout(cause) || cause.is_of_the_answer())
-}
-
 /// Tells an ended case how the record stands that it was waiting for. One that `has_moved` has ended just now.
 fn hear_of(case: &mut LoadedCase, ticket: &Ticket, now: Time) {
     let Ticket { id, state, .. } = ticket;
@@ -246,7 +240,9 @@ fn hear_of(case: &mut LoadedCase, ticket: &Ticket, now: Time) {
         State::Completed if case.has_moved => "had taken effect when the case ended, and no step has followed it",
         State::Completed => "took effect after the case had ended",
         _ if case.has_moved => return,
-        _ if *state == State::Investigate || may_have_worked(ticket) => "may have taken effect, and the case has ended",
+        _ if *state == State::Investigate || ticket.may_have_worked() => {
+            "may have taken effect, and the case has ended"
+        }
         _ => return case.note(now, format!("record {id} was {state}"), None),
     };
     let words = format!("record {id} {effect}");

@@ -74,7 +74,7 @@ impl IncomingEvent<'_> {
         let is_asked_again = !case.row.status.is_resolved()
             && case.step().is_some_and(|step| step.name == taken.step && step.assignment().is_some())
             && self.at > progress.since;
-        (!is_asked_again).then_some(taken.record)
+        (!is_asked_again && taken.set_aside_at.is_none_or(|at| self.at <= at)).then_some(taken.record)
     }
 
     fn missed(&self, case: CaseId) -> Result<Delivered> {
@@ -128,12 +128,12 @@ impl CaseSession<'_> {
         Ok(events.filter(|event| actions.contains_key(&event.action)).min().cloned())
     }
 
-    /// Whether a limit that has passed must wait for an event that came in time. One that came before the case did.
+    /// Whether a limit that has passed must wait for an event that came in time.
     pub async fn waits_for_answer(&mut self, case: &mut LoadedCase, limit: Time) -> Result<bool> {
-        let limit = limit.max(case.row.created_at);
         let is_answered = self.first_event(case).await?.is_some_and(|event| event.at <= limit);
         if is_answered {
-            case.row.progress.obstacle = Some(Obstacle::Passing(Obstacle::next_look(limit, self.now)));
+            case.row.progress.obstacle =
+                Some(Obstacle::Passing(Obstacle::next_look(limit.max(case.wait_began()), self.now)));
         }
         Ok(is_answered)
     }
@@ -173,16 +173,25 @@ impl CaseSession<'_> {
         Ok(memory::fitting(cases.iter().map(size), MAX_LOADED_BYTES).0)
     }
 
-    pub async fn act_for(
+    pub async fn act_for<'r>(
         &mut self,
         CaseHandler { name, act, data, if_ended }: &CaseHandler,
-        mut records: Vec<(&Claimed, Value)>,
+        mut records: Vec<(&'r Claimed, Value)>,
     ) -> Result<Vec<Delivered>> {
         let action = act.as_deref().unwrap_or_default();
         let merge = if data.is_some() { Merge::Replace } else { Merge::Add };
-        let keys = Vec::from_iter(records.iter().map(|(record, _)| record.ticket.key.as_deref()));
+        // A case's key has no spaces round it, unless it is from before format 10.
+        let padded =
+            records.iter().filter_map(|(record, _)| record.ticket.key.as_deref().filter(|key| key.trim() != *key));
+        let mut padded = Vec::from_iter(padded);
+        self.look_up(name, &padded).await?;
+        padded.retain(|key| self.with_key(name, key).is_some());
+        let key_of = |record: &'r Claimed| {
+            record.ticket.key.as_deref().map(|key| if padded.contains(&key) { key } else { key.trim() })
+        };
+        let keys = Vec::from_iter(records.iter().map(|(record, _)| key_of(record)));
         records.truncate(self.fitting(name, &keys).await?);
-        let keyed = records.iter().filter_map(|(record, _)| Some((record.ticket.key.as_deref()?, record.ticket.id)));
+        let keyed = records.iter().filter_map(|(record, _)| Some((key_of(record)?, record.ticket.id)));
         let (keys, ids): (Vec<&str>, Vec<RecordId>) = keyed.unzip();
         self.load(Vec::from_iter(keys.iter().filter_map(|key| Some(self.with_key(name, key)?.0)))).await?;
         self.look_up_events(name, &keys).await?;
@@ -195,7 +204,7 @@ impl CaseSession<'_> {
         self.limit_time();
         for (record, data) in records {
             let id = record.ticket.id;
-            let Some(key) = record.ticket.key.as_deref() else {
+            let Some(key) = key_of(record) else {
                 delivered.push(its_own(refused("case-not-found", "the record has no key to find its case by".into()))?);
                 continue;
             };
@@ -270,7 +279,7 @@ impl CaseSession<'_> {
         if case.body.taken.len() >= MAX_EVENTS {
             case.body.taken.remove(0);
         }
-        case.body.taken.push(TakenEvent { digest, record, step });
+        case.body.taken.push(TakenEvent { digest, record, step, set_aside_at: None });
         self.events.entry((case.row.name.clone(), key.into())).or_default().retain(|queued| queued.record != record);
         self.advance(case).await.map(|()| (Outcome::COMPLETED, Some(id)))
     }

@@ -75,6 +75,7 @@ impl CaseSession<'_> {
         }
         if let Some(subcase) = self.cases.get_mut(&id).filter(|_| opened == Opened::New) {
             subcase.row.progress.outlives_parent = outlives_parent;
+            subcase.row.progress.is_of_approved = parent.is_approved(&self.context.config);
             subcase.row.progress.is_ending = parent.row.progress.is_ending && is_awaited && !outlives_parent;
             let results = parent.body.results.iter().flatten();
             let inherited = results.filter(|name| subcase.body.data.get(*name) == parent.body.data.get(*name));

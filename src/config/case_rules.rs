@@ -6,7 +6,10 @@ use super::{
     Assign, Awaited, CaseConfig, CaseStep, CaseSteps, Config, Does, Escalation, Problem, require, section,
     validate::{validate_name, validate_period},
 };
-use crate::{model::CaseKind, rules::Expression};
+use crate::{
+    model::{CaseKind, QueueName},
+    rules::Expression,
+};
 
 impl Config {
     pub(super) fn validate_case(&self, name: &str, case: &CaseConfig) -> Result<(), Problem> {
@@ -43,6 +46,26 @@ impl Config {
             }
         }
         baskets
+    }
+
+    /// Whether a case comes to run this queue only through an action that needs a second person, itself or in a subcase.
+    pub fn is_behind_approval(&self, queue: &QueueName) -> bool {
+        let guarded = self
+            .cases
+            .values()
+            .flat_map(|case| case.steps.0.iter().filter(|step| case.steps.is_behind_approval(&step.name, |_| false)));
+        let mut steps = Vec::from_iter(guarded);
+        let mut opened = BTreeSet::new();
+        while let Some(step) = steps.pop() {
+            match &step.does {
+                Does::Run { queue: own, .. } if own == queue => return true,
+                Does::Open { kind: CaseKind::User, name, .. } if opened.insert(name) => {
+                    steps.extend(self.cases.get(name).into_iter().flat_map(|case| &case.steps.0));
+                }
+                _ => {}
+            }
+        }
+        false
     }
 
     pub(super) fn require_case(&self, name: &str, keys: &[&str]) -> Result<&CaseConfig, Problem> {

@@ -264,6 +264,16 @@ impl CaseStep {
         matches!(self.does, Does::Run { .. } | Does::Open { .. })
     }
 
+    /// What it queues to or opens, which is the same for steps that have the same effect.
+    pub fn effect(&self) -> Option<String> {
+        match &self.does {
+            Does::Run { queue, .. } => Some(format!("queue {queue}")),
+            Does::Open { kind: CaseKind::User, name, .. } => Some(format!("case {name}")),
+            Does::Open { kind, name, .. } => Some(format!("{kind} {name}")),
+            _ => None,
+        }
+    }
+
     /// The steps that it names.
     pub(super) fn targets(&self) -> impl Iterator<Item = &String> {
         let own = match &self.does {

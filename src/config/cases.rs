@@ -110,14 +110,16 @@ impl CaseSteps {
         steps.filter_map(CaseStep::actions).flat_map(|actions| actions.keys().map(String::as_str)).collect()
     }
 
-    /// Whether every way to this step leads through an action that needs a second person.
-    pub fn is_behind_approval(&self, name: &str) -> bool {
+    /// Whether every way to this step leads through an action that needs a second person. The assignment that has such
+    /// an action is skipped by its `when` only if that `is_false`.
+    pub fn is_behind_approval(&self, name: &str, is_false: impl Fn(&Expression) -> bool) -> bool {
         if self.assignments().all(|assign| assign.approve.is_empty()) {
             return false;
         }
         let mut unapproved = self.clone();
         for step in &mut unapproved.0 {
             if let Does::Assign(assign) = &mut step.does {
+                step.when.take_if(|when| !assign.approve.is_empty() && !is_false(when));
                 assign.actions.retain(|action, _| !assign.approve.contains(action));
             }
         }

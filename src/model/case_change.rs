@@ -55,7 +55,8 @@ pub enum CaseChange {
     Migrate(Vec<String>),
     /// Sets the fields of this JSON object, as it was typed, and removes these.
     Edit(String, Vec<String>),
-    GoTo(String),
+    /// To this step; and whether a filter also takes the cases that were sent there before.
+    GoTo(String, bool),
     Undo,
     /// An action or an event, with its data as it was typed.
     Act(String, Option<String>),
@@ -69,7 +70,7 @@ impl CaseChange {
         match self {
             Self::Migrate(_) => "migrate".into(),
             Self::Edit(..) => "edit".into(),
-            Self::GoTo(_) => "goto".into(),
+            Self::GoTo(..) => "goto".into(),
             Self::Undo => "undo".into(),
             Self::Act(..) => "act".into(),
             Self::Operate(action, _) => action.to_string(),
@@ -81,7 +82,7 @@ impl CaseChange {
         let (verbs, object) = match self {
             Self::Migrate(_) => (["Migrate", "Migrated"], format!("{cases} to the current steps")),
             Self::Edit(..) => (["Edit", "Edited"], format!("the data of {cases}")),
-            Self::GoTo(step) => (["Send", "Sent"], format!("{cases} to {step}")),
+            Self::GoTo(step, _) => (["Send", "Sent"], format!("{cases} to {step}")),
             Self::Undo => (["Undo", "Undid"], format!("the last action on {cases}")),
             Self::Act(action, _) => (["Take", "Took"], format!("{action} on {cases}")),
             Self::Operate(CaseAction::Stop, _) => (["Stop", "Stopped"], cases.into()),
@@ -103,7 +104,7 @@ impl CaseChange {
         match self {
             Self::Migrate(_) => Some(Guarded::Migrate),
             Self::Edit(..) => Some(Guarded::Edit),
-            Self::GoTo(_) => Some(Guarded::Goto),
+            Self::GoTo(..) => Some(Guarded::Goto),
             Self::Undo => Some(Guarded::Undo),
             Self::Operate(CaseAction::Cancel, _) => Some(Guarded::Cancel),
             Self::Operate(CaseAction::Retry, _) => Some(Guarded::Retry),
@@ -140,7 +141,7 @@ pub struct ChangeAtStep {
     pub to: Option<String>,
     pub cases: usize,
     pub deadlines_moved: usize,
-    /// How many of those would have passed already.
+    /// How many deadlines that had not passed would have.
     pub deadlines_passed: usize,
     /// The first few.
     pub deadlines: Vec<MovedDeadline>,

@@ -215,6 +215,9 @@ impl Intent {
                 let own = match change {
                     CaseChange::Migrate(steps) => Some(("Renamed steps", "old=new; old=new", Pairs(steps))),
                     CaseChange::Act(_, data) => Some(("Add data", r#"{"rate": 4.5}"#, OptionalText(data))),
+                    CaseChange::GoTo(_, anyway) if choice.id().is_none() => {
+                        Some(("Anyway", "also those sent there before", Tick(anyway)))
+                    }
                     _ => None,
                 };
                 let CaseChoice::Filter(filter) = choice else { return own.into_iter().collect() };

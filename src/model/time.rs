@@ -63,7 +63,8 @@ impl Time {
     pub fn brief(self, now: Time, zone: Zone) -> String {
         let local = self.local(zone);
         let today = local.date_naive() == now.local(zone).date_naive();
-        local.format(if today { "%H:%M" } else { "%-d %b %H:%M" }).to_string()
+        let dated = if self.distance(now) > DAY * 180 { "%-d %b %Y %H:%M" } else { "%-d %b %H:%M" };
+        local.format(if today { "%H:%M" } else { dated }).to_string()
     }
 
     /// For a plan whose words must differ whenever the time does.

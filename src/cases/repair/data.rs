@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value};
 
 use super::{
-    super::{case::LoadedCase, context::UserCases, data::changed_fields, edit::Carried, ending::may_have_worked},
+    super::{case::LoadedCase, context::UserCases, data::changed_fields, edit::Carried},
     outcome::Changed,
 };
 use crate::{
@@ -47,11 +47,11 @@ pub async fn edit(
         case.count_again(&context.config, step, tx.now())?;
     }
     edit_task(tx, context, &case, changed).await?;
-    changed.needs_second_person = case.is_approved();
+    changed.needs_second_person = changed.case.is_approved(&context.config) || case.is_approved(&context.config);
     let Carried { mut cases, warnings, .. } = Carried::from_case(tx, context, case, &before, by).await?;
     changed.warnings.extend(warnings);
     changed.case = cases.remove(0);
-    changed.needs_second_person |= cases.iter().any(LoadedCase::is_approved);
+    changed.needs_second_person |= cases.iter().any(|case| case.is_approved(&context.config));
     changed.relatives = cases;
     Ok(())
 }
@@ -63,7 +63,10 @@ async fn edit_task(tx: &mut Tx, context: &UserCases, case: &LoadedCase, changed:
     let Ticket { id, state, .. } = ticket;
     if matches!(state, State::Completed | State::Skipped) || ticket.has_cause(RESULT_TOO_LONG) {
         ensure!(case.row.progress.is_strict || ticket.edits == 0, "it has yet to take in the edit of record {id}");
-        changed.warnings.push(format!("Record {id} has run with the old values, and does not run again."));
+        changed.warnings.push(match state {
+            State::Skipped => format!("Record {id} was skipped. A retry of the case does its step with the new data."),
+            _ => format!("Record {id} has run with the old values, and does not run again."),
+        });
         return Ok(());
     } else if state == State::Running {
         bail!("record {id} is running with its data; try again when that has ended");
@@ -74,7 +77,7 @@ async fn edit_task(tx: &mut Tx, context: &UserCases, case: &LoadedCase, changed:
         true => format!("Record {id} takes the new data. It still needs a retry."),
         false => format!("Record {id} has not run yet, and takes the new data."),
     });
-    if may_have_worked(&ticket) {
+    if context.may_have_had_effect(&ticket) {
         changed.repeats.push(format!("Record {id} may have taken effect, and a retry now sends it with a new key."));
     }
     let mut new = case.body.data.clone();

@@ -6,7 +6,6 @@ use super::{
     super::{
         case::{CaseProgress, LastAction, LoadedCase, StoredCase, Waiting},
         context::UserCases,
-        ending::may_have_worked,
     },
     outcome::Changed,
 };
@@ -34,16 +33,13 @@ pub async fn go_to(tx: &mut Tx, context: &UserCases, changed: &mut Changed, name
         let Ticket { id, state, .. } = ticket;
         if state == State::Completed {
             changed.warnings.push(format!("Record {id} has taken effect, and its result is not kept."));
-        } else if may_have_worked(&ticket)
-            || state == State::Investigate
-            || (state.is_unfinished() && ticket.has_been_tried())
-        {
+        } else if context.may_have_had_effect(&ticket) {
             changed.warnings.push(format!("Record {id} is given up, though it may have taken effect."));
         } else {
             changed.details.push(format!("Record {id} has had no effect, and is given up."));
             // An earlier round of a loop may have had one.
             let step = &changed.case.row.progress.step;
-            done.retain(|name| name != step || changed.case.body.results.iter().any(|results| results.contains(name)));
+            done.retain(|name| name != step || changed.case.has_result(name));
         }
     }
     if let Some(subcase) = changed.case.subcase() {
@@ -57,22 +53,33 @@ pub async fn go_to(tx: &mut Tx, context: &UserCases, changed: &mut Changed, name
     let case = &mut changed.case;
     let ahead =
         [step].into_iter().chain(definition.steps.after(name, false).into_iter().filter(|other| other.name != name));
-    let again = ahead.filter(|step| step.has_effect() && done.contains(&step.name));
-    let again = Vec::from_iter(again.map(|step| format!("{} ({})", step.name, step.in_words())));
+    let progress = &case.row.progress;
+    let again = ahead.clone().filter_map(|step| match step.effect() {
+        Some(effect) if done.contains(&step.name) || progress.removed.values().any(|had| *had == effect) => {
+            Some(format!("{} ({})", step.name, step.in_words()))
+        }
+        _ => progress.escalated_at.contains(&step.name).then(|| format!("the escalations of {}", step.name)),
+    });
+    let again = Vec::from_iter(again);
     if again.is_empty() {
         changed.details.push("No effect that it has had would run again.".into());
     } else {
         changed.repeats.push(format!("These have run, and would run again if it comes to them: {}.", again.join("; ")));
     }
-    if step.when.as_ref().is_some_and(|when| when.holds(&case.scope(&context.config)).is_ok_and(|holds| !holds)) {
+    if step.when.as_ref().is_some_and(|when| case.is_false(&context.config, when)) {
         changed.warnings.push(format!("The `when` of {name} is false, so it goes on to the following step."));
     }
+    for taken in case.body.taken.iter_mut().filter(|taken| ahead.clone().any(|step| step.name == taken.step)) {
+        changed.details.push(format!("The event of record {} counts again if it is sent again.", taken.record));
+        taken.set_aside_at = Some(tx.now());
+    }
     changed.details.extend((case.row.status == CaseStatus::Stopped).then(|| "It stays stopped.".into()));
-    changed.needs_second_person = definition.steps.is_behind_approval(name);
+    changed.needs_second_person = case.is_behind_approval(&context.config, name);
     changed.leaves_task = true;
     case.note(tx.now(), format!("{} {name}", if was_resolved { "reopened at" } else { "sent to" }), Some(by));
     case.put_at(name, tx.now());
     case.row.progress.done_ahead.clear();
+    case.row.progress.sent_to = Some(name.into());
     case.body.last_action = None;
     Ok(())
 }

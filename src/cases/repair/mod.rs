@@ -9,6 +9,8 @@ mod migrate;
 mod order;
 mod outcome;
 mod perform;
+mod route;
 mod trial;
+mod versions;
 
 pub use order::CaseOrder;

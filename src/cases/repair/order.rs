@@ -13,9 +13,9 @@ use super::{
         operate,
         retry::{self, Retry},
     },
-    data, jump,
-    migrate::{self, StepMap},
+    data, jump, migrate,
     outcome::Changed,
+    versions::{self, StepMap},
 };
 use crate::{
     engine::{CaseRequest, Ticket},
@@ -45,7 +45,7 @@ impl<'a> CaseOrder<'a> {
         let mut order = Self { context, choice, change, by, reason, fields: None, renamed: BTreeMap::new() };
         match change {
             CaseChange::Edit(json, _) | CaseChange::Act(_, Some(json)) => order.fields = Some(Self::object(json)?),
-            CaseChange::Migrate(pairs) => order.renamed = migrate::step_map(pairs)?,
+            CaseChange::Migrate(pairs) => order.renamed = versions::step_map(pairs)?,
             _ => {}
         }
         Ok(order)
@@ -69,19 +69,25 @@ impl<'a> CaseOrder<'a> {
         let Self { context, by, .. } = *self;
         let mut changed = Changed::of(case);
         match self.change {
-            CaseChange::Migrate(_) => migrate::migrate(context, &mut changed, &self.renamed, tx.now(), by)?,
+            CaseChange::Migrate(_) => changed = migrate::migrate(context, case, &self.renamed, tx.now(), by)?,
             CaseChange::Edit(_, removed) => {
                 data::edit(tx, context, &mut changed, self.fields.clone().unwrap_or_default(), removed, by).await?
             }
-            CaseChange::GoTo(step) => jump::go_to(tx, context, &mut changed, step, by).await?,
+            CaseChange::GoTo(step, anyway) => {
+                // A trial's cases, or those of a run that was cut off, may match the filter again.
+                let is_repeat = self.choice.id().is_none() && case.row.progress.sent_to.as_ref() == Some(step);
+                ensure!(*anyway || !is_repeat, "it has been sent to {step} before; add --anyway to send it again");
+                jump::go_to(tx, context, &mut changed, step, by).await?
+            }
             CaseChange::Undo => jump::undo(tx, &mut changed, by).await?,
             CaseChange::Act(action, _) => {
                 let data = self.fields.clone().map(|fields| (fields.into(), Merge::Replace));
                 case.clone().answer(action, data, tx.now(), by)?;
                 if let Some(assign) = case.assignment() {
-                    changed.needs_second_person = assign.approve.contains(action);
                     let replaced = self.fields.iter().flat_map(|fields| case.replaced_by(fields));
                     changed.warnings.extend(replaced.map(|name| format!("Its data replaces the case's own {name}.")));
+                    changed.needs_second_person = assign.approve.contains(action)
+                        || (!changed.warnings.is_empty() && case.is_approved(&context.config));
                 }
             }
             &CaseChange::Operate(action, anyway) => {

@@ -120,7 +120,9 @@ impl CaseOrder<'_> {
     async fn add(&self, tx: &mut Tx, found: &mut Findings, case: &LoadedCase, changed: Result<Changed>) -> Result<()> {
         let StoredCase { id, status, ref progress, .. } = case.row;
         let trial = &mut found.trial;
-        found.unknown.retain(|name| case.definition.steps.named(name).is_none());
+        found
+            .unknown
+            .retain(|name| case.definition.steps.named(name).is_none() && !progress.removed.contains_key(name));
         let mut changed = match changed {
             Err(error) if error.is::<StoreError>() => return Err(error),
             Err(why) => {
@@ -147,13 +149,17 @@ impl CaseOrder<'_> {
         });
         let at_step = &mut trial.steps[place];
         at_step.cases += 1;
-        if matches!(self.change, CaseChange::Migrate(_) | CaseChange::Edit(..)) && !status.is_resolved() {
+        if matches!(self.change, CaseChange::Migrate(_) | CaseChange::Edit(..) | CaseChange::GoTo(..))
+            && !changed.case.row.status.is_resolved()
+        {
             let from = progress.waiting.due();
             let to = self.due(&changed.case, tx.now());
+            let is_goto = matches!(self.change, CaseChange::GoTo(..));
+            let was_past = !is_goto && from.is_some_and(|from| from <= tx.now());
+            at_step.deadlines_passed += usize::from(!was_past && to.is_some_and(|to| to <= tx.now()));
             // A wait from before format 10 does not know to the millisecond when it began.
-            if from.zip(to).map_or(from != to, |(from, to)| from.distance(to) >= Duration::from_secs(1)) {
+            if !is_goto && from.zip(to).map_or(from != to, |(from, to)| from.distance(to) >= Duration::from_secs(1)) {
                 at_step.deadlines_moved += 1;
-                at_step.deadlines_passed += usize::from(to.is_some_and(|to| to <= tx.now()));
                 at_step.deadlines.extend((at_step.deadlines.len() < MAX_NAMED).then_some(MovedDeadline {
                     case: id,
                     from,
@@ -176,6 +182,7 @@ impl CaseOrder<'_> {
     fn due(&self, case: &LoadedCase, now: Time) -> Option<Time> {
         match case.has_begun_step() {
             true => case.row.progress.waiting.due(),
+            false if case.step()?.when.as_ref().is_some_and(|when| case.is_false(&self.context.config, when)) => None,
             false => case.timed_wait(&self.context.config, case.step()?, now).ok()??.due(),
         }
     }

@@ -10,11 +10,13 @@ use crate::{
     rows::Item,
 };
 
-/// What the details have of the selected case, once they have loaded.
-pub fn story_of<'a>(app: &'a App, item: &Item) -> Option<(CaseId, &'a UserStory)> {
-    let Some(Item::Case(case)) = &app.screen().detail.page else { return None };
-    let is_its_own = item.subject() == Some(Subject::Case(case.id));
-    Some((case.id, case.users()?.whole.as_ref().filter(|_| is_its_own)?))
+/// The selected case's data and steps. For a list's row, they come with the details.
+pub fn story_of<'a>(app: &'a App, item: &'a Item) -> Option<(CaseId, &'a UserStory)> {
+    let shown = app.screen().detail.page.as_ref().filter(|page| page.subject() == item.subject());
+    [item].into_iter().chain(shown).find_map(|item| match item {
+        Item::Case(case) => Some((case.id, case.users()?.whole.as_ref()?)),
+        _ => None,
+    })
 }
 
 pub fn edit_data(id: CaseId, story: &UserStory) -> Offered {
@@ -50,8 +52,9 @@ pub fn repair(app: &App) -> Offered {
         Item::Step(step) => {
             let all = Intent::ChangeCases(CaseChoice::of_type(&step.name, None), migrate());
             let targets = step.others.iter().filter(|_| step.cases > 0);
-            let jumps = targets
-                .map(|to| (format!("Send those at {} to {to}", step.step), at(step, CaseChange::GoTo(to.clone()))));
+            let jumps = targets.map(|to| {
+                (format!("Send those at {} to {to}", step.step), at(step, CaseChange::GoTo(to.clone(), false)))
+            });
             let options =
                 [(format!("Migrate every case of {} to the current steps", step.name), all)].into_iter().chain(jumps);
             choose("repair", format!("Repair cases of {}", step.name), options)
@@ -59,8 +62,10 @@ pub fn repair(app: &App) -> Offered {
         _ if let Some((id, story)) = story_of(app, item) => {
             let option = |name: String, change| (name, Intent::ChangeCases(CaseChoice::Id(id), change));
             let migration = story.warning.as_ref().map(|_| option("Migrate to the current steps".into(), migrate()));
-            let jumps =
-                story.path.iter().map(|to| option(format!("Go to {}", to.step), CaseChange::GoTo(to.step.clone())));
+            let jumps = story
+                .path
+                .iter()
+                .map(|to| option(format!("Go to {}", to.step), CaseChange::GoTo(to.step.clone(), false)));
             choose("repair", format!("Repair {id}"), migration.into_iter().chain(jumps))
         }
         Item::Queue(queue) if app.session.parts.contains(&PartKind::Queue.named(&queue.name)) => {

@@ -30,10 +30,14 @@ async fn audit_entry(tx: &mut Tx, id: RequeueId) -> store::Result<Option<AuditId
     tx.one(sql!("SELECT audit_entry FROM bq_bulk_operations WHERE id = $1", id)).await
 }
 
+pub async fn is_replay(tx: &mut Tx, id: RequeueId) -> store::Result<bool> {
+    tx.exists(sql!("SELECT 1 FROM bq_bulk_operations WHERE id = $1 AND action = 'replay'", id)).await
+}
+
 /// A part of its records, as a cancel would leave them. `None` after the last part.
 async fn members(tx: &mut Tx, id: RequeueId, entry: AuditId, part: usize) -> store::Result<Option<Vec<Seen>>> {
     let Some(records) = audit::records(tx, entry, part).await? else { return Ok(None) };
-    if !tx.exists(sql!("SELECT 1 FROM bq_bulk_operations WHERE id = $1 AND action = 'replay'", id)).await? {
+    if !is_replay(tx, id).await? {
         return Ok(Some(records));
     }
     let replays = replays::of(tx, &Vec::from_iter(records.iter().map(|seen| seen.0))).await?;

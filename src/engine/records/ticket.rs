@@ -160,6 +160,12 @@ impl Ticket {
         self.attempts > 0 || self.crashes > 0 || self.cause.is_some()
     }
 
+    /// For one that did not complete: its last attempt was cut off, or only its answer was refused.
+    pub fn may_have_worked(&self) -> bool {
+        let is_timeout = |cause: &Cause| ["timeout", "command-timeout", "http-timeout"].contains(&cause.as_str());
+        self.crashes > 0 || self.cause.as_ref().is_some_and(|cause| is_timeout(cause) || cause.is_of_the_answer())
+    }
+
     pub fn has_cause(&self, cause: &str) -> bool {
         self.cause.as_ref().is_some_and(|own| own.as_str() == cause)
     }

@@ -49,7 +49,7 @@ impl CaseLook for UserDetail {
             .maybe("Parent", self.parent)
             .maybe("Came from", self.origin.as_ref())
             .list(if self.basket.is_some() { "Actions" } else { "Events" }, &self.actions)
-            .list("Need two people", &self.approve)
+            .list("Need approval", &self.approve)
             .maybe("Goal", self.goal.map(|at| clock.full(at)))
             .maybe("Deadline", self.deadline.map(|at| clock.full(at)));
         sheet.maybe("Details", self.columns_in_words());

@@ -52,6 +52,9 @@ struct GoToArgs {
     /// The step to go to
     #[arg(value_name = "STEP")]
     to: String,
+    /// With a filter: also the cases that were last sent to this same step
+    #[arg(long)]
+    anyway: bool,
 }
 
 pub fn commands() -> Vec<ActionCommand> {
@@ -67,7 +70,7 @@ pub fn commands() -> Vec<ActionCommand> {
     };
     let edit =
         |CaseEditArgs { cases, fields, remove }| Intent::ChangeCases(cases.choice(), CaseChange::Edit(fields, remove));
-    let go_to = |GoToArgs { cases, to }| Intent::ChangeCases(cases.choice(), CaseChange::GoTo(to));
+    let go_to = |GoToArgs { cases, to, anyway }| Intent::ChangeCases(cases.choice(), CaseChange::GoTo(to, anyway));
     let undo = |cases: ChoiceArgs| Intent::ChangeCases(cases.choice(), CaseChange::Undo);
     let commands = [
         ActionCommand::new("case", "migrate", migrate).help(
@@ -121,6 +124,9 @@ async fn work_out(
 
     let remark = |remark: &TrialRemark| match choice {
         CaseChoice::Id(_) => remark.text.clone(),
+        CaseChoice::Filter(_) if remark.cases.first().is_some_and(|id| remark.text.starts_with(&format!("{id} "))) => {
+            format!("{}{}.", remark.text.trim_end_matches('.'), and_others(remark.count))
+        }
         CaseChoice::Filter(_) => format!("{}: {}", named(remark), remark.text),
     };
     plan.warnings.extend(trial.repeats.iter().chain(&trial.warnings).map(remark));
@@ -146,7 +152,9 @@ async fn work_out(
         CaseChoice::Filter(filter) => format!("{} {}", counted(cases.len() as i64, "case"), filter.in_words()),
     };
     let [title, _] = change.in_words(&whom);
-    let asks = !cases.is_empty() && (choice.id().is_none() || !trial.repeats.is_empty());
+    // After an edit, it is a retry that would repeat anything.
+    let repeats = matches!(change, CaseChange::GoTo(..)) && !trial.repeats.is_empty();
+    let asks = !cases.is_empty() && (choice.id().is_none() || repeats);
     let left = trial.refused.iter().map(|why| why.count).sum();
     Ok((Plan { title, cases, left, asks, needs_second_person: trial.needs_second_person, ..plan }, trial))
 }
@@ -160,7 +168,7 @@ fn definitions(service: &Service, name: &str, change: &CaseChange) -> Vec<String
         );
     match change {
         CaseChange::Migrate(_) => vec![format!("cases.{name}")],
-        CaseChange::GoTo(_) | CaseChange::Operate(CaseAction::Retry, _) => queues.collect(),
+        CaseChange::GoTo(..) | CaseChange::Operate(CaseAction::Retry, _) => queues.collect(),
         _ => Vec::new(),
     }
 }

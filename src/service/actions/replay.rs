@@ -65,6 +65,8 @@ struct Replayable {
     /// All that were asked for, whether or not they go.
     matched: HashSet<RecordId>,
     left_out: BTreeMap<String, i64>,
+    /// Those of the records that go.
+    queues: HashSet<QueueName>,
 }
 
 impl Replayable {
@@ -98,6 +100,7 @@ impl Replayable {
                 Some(_) if BulkAction::Replay.applies(&ticket) => {
                     let latest = ticket.key.clone().and_then(|key| *latest.get(&(ticket.queue.clone(), key))?);
                     self.records.push((ticket.seen(), latest));
+                    self.queues.insert(ticket.queue);
                     continue;
                 }
                 _ => "not of a queue of your own".into(),
@@ -143,7 +146,8 @@ pub async fn plan(service: &Service, mut plan: Plan, choice: RecordChoice, form:
         found.consider(service, &mut tx, tickets, &form, release.anyway).await?;
     }
     drop(tx);
-    let Replayable { mut records, matched, mut left_out } = found;
+    let Replayable { mut records, matched, mut left_out, queues } = found;
+    plan.needs_second_person = queues.iter().any(|queue| service.config.is_behind_approval(queue));
     let is_overtaken = |(_, latest): &mut (Seen, Option<RecordId>)| latest.is_some_and(|id| !matched.contains(&id));
     let overtaken = records.extract_if(.., |one| !release.out_of_order && is_overtaken(one)).count() as i64;
     let why = "whose key has had a later record, so add --out-of-order to send it after that";

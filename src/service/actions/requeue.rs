@@ -25,7 +25,9 @@ pub fn commands() -> Vec<ActionCommand> {
 }
 
 pub async fn plan(service: &Service, plan: Plan, id: RequeueId, change: RequeueChange) -> Result<Plan> {
+    let is_replay = requeues::is_replay(&mut service.db.read().await?, id).await?;
     let (verb, detail) = match change {
+        RequeueChange::Cancel if is_replay => ("Cancel", "Those that it has not yet tried are cancelled."),
         RequeueChange::Cancel => ("Cancel", "Those that it has not yet tried go back to where it found them."),
         RequeueChange::Hurry => ("Bring forward", "It starts now. A pace that it has stays."),
     };
@@ -39,7 +41,9 @@ pub async fn plan(service: &Service, plan: Plan, id: RequeueId, change: RequeueC
 
 pub async fn perform(context: ActionContext<'_>, id: RequeueId, change: RequeueChange) -> Result<Done> {
     let service = context.service;
+    let is_replay = requeues::is_replay(&mut service.db.read().await?, id).await?;
     let (command, verb) = match change {
+        RequeueChange::Cancel if is_replay => ("requeue cancel", "Cancelled"),
         RequeueChange::Cancel => ("requeue cancel", "Put back"),
         RequeueChange::Hurry => ("requeue run-now", "Brought forward"),
     };

@@ -78,17 +78,20 @@ pub async fn plan_act(service: &Service, mut plan: Plan, act: AssignmentAction) 
     let offered = detail.actions.join(" or ");
     ensure!(detail.actions.contains(&action), "{id} has no action {action} at {step}; choose {offered}");
     let data = data.as_deref().map(parsed).transpose()?;
-    plan.needs_second_person = detail.approve.contains(&action);
-    // The second person must see what else it changes.
-    let own = detail.whole.as_ref().and_then(|whole| whole.data.as_object());
-    if let Some((own, Value::Object(fields))) = own.zip(data.clone()).filter(|_| plan.needs_second_person) {
-        let merged = own.clone().into_iter().chain(fields).collect();
-        plan.details.extend(old_and_new(&Value::Object(own.clone()), &Value::Object(merged)));
-    }
-    for (name, new) in data.iter().filter_map(Value::as_object).flatten().filter(|_| case.status == needed) {
-        if detail.whole.as_ref().and_then(|whole| whole.data.get(name)).is_some_and(|old| old != new) {
+    let own = detail.whole.as_ref().and_then(|whole| whole.data.as_object()).filter(|_| case.status == needed);
+    let fields = data.as_ref().and_then(Value::as_object);
+    for (name, new) in fields.into_iter().flatten() {
+        if own.and_then(|own| own.get(name)).is_some_and(|old| old != new) {
             plan.warnings.push(format!("Its data replaces the case's own {name}."));
         }
+    }
+    let changes_approved =
+        !plan.warnings.is_empty() && service.user_cases.is_approved(&mut service.db.read().await?, id).await?;
+    plan.needs_second_person = detail.approve.contains(&action) || changes_approved;
+    // The second person must see what else it changes.
+    if let Some((own, fields)) = own.zip(fields).filter(|_| plan.needs_second_person) {
+        let merged = own.clone().into_iter().chain(fields.clone()).collect();
+        plan.details.extend(old_and_new(&Value::Object(own.clone()), &Value::Object(merged)));
     }
     plan.details.push(format!("It has been at {step} since {}.", detail.since.exact(service.config.timezone)));
     let key = detail.key.as_ref().map(|key| format!("key {key}"));

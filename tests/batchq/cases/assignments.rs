@@ -65,8 +65,14 @@ fn a_person_picks_an_action_and_adds_data() {
         .press("jj")
         .press(ENTER)
         .shows("Take decline on C-1")
-        .press("\t\t{\"why\":\"late\"}\r");
-    wait_until("the action", || console.press("y\r").text().contains("Resolved-Completed"));
+        .press("\t\t{\"why\":\"late\"}");
+    console
+        .shows("late\"}")
+        .shows("done typing")
+        .press(ENTER)
+        .shows("y confirm")
+        .press("y\r")
+        .shows("Resolved-Completed");
     assert_eq!(
         (site.standing(&case), &site.shown(&case)["data"]["why"]),
         ("Resolved-Completed declined".into(), &json!("late"))

@@ -36,6 +36,15 @@ fn an_await_takes_its_first_event_once_and_keeps_it_under_its_name(site: Site) {
         ["Completed - 1", skipped, skipped, skipped, "Error - Retry limit exceeded case-ended 1"]
     );
     assert_eq!(site.events(&case).last().unwrap(), "end: skipped paid, which came too late");
+
+    site.ok("record dismiss 5 --reason late");
+    assert_has(site.ok("case goto C-1 first --dry-run"), &["record 1 counts again"]);
+    site.ok("case goto C-1 first");
+    for _ in 0..2 {
+        site.ok(r#"queue add part --key 1 {"amount":5}"#);
+    }
+    site.drain();
+    assert_eq!(site.outcomes()[5..], ["Completed - 1", skipped]);
 }
 
 fn events_and_until_go_by_their_own_times(site: Site) {
@@ -69,7 +78,7 @@ fn events_and_until_go_by_their_own_times(site: Site) {
         site.drain();
     }
     let outcomes = ["C-1", "C-2", "C-3", "C-4"].map(|case| site.shown(case)["outcome"].clone());
-    assert_eq!(outcomes, ["won", "lapsed", "won", "lapsed"]);
+    assert_eq!(outcomes, ["won", "lapsed", "lapsed", "lapsed"]);
     assert_eq!(site.shown("C-2")["data"]["wait"], json!({"event": null, "payload": null}));
 }
 

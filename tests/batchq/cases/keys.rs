@@ -11,11 +11,15 @@ fn a_key_that_has_had_a_case_is_not_opened_again(site: Site) {
         site.configure(&format!("{ways}{}{}{more}", effect("credit"), with_steps("{ run = 'credit' }")));
     };
     configure("");
-    for command in [r#"queue add open {"id":1}"#, r#"queue add open {"id":1}"#, "flow run F"] {
+    for command in [
+        ["queue", "add", "open", r#"{"id":1}"#],
+        ["queue", "add", "open", r#"{"id":" 1","sum":5}"#],
+        ["flow", "run", "F", "--yes"],
+    ] {
         site.ok(command);
         site.drain();
     }
-    assert_has(&site.json("record list --status skipped")["note"], &["not opened again", "C-1"]);
+    assert_has(&site.json("record list --status skipped")["note"], &["not opened again", "C-1", "another id, sum"]);
     assert_eq!(site.events("C-1").iter().filter(|event| event.contains("not opened twice")).count(), 2);
     assert_has(site.ok(r#"case open c {"id":1}"#), &["C-1 has had that key"]);
     assert_eq!(site.effects().len(), 1);

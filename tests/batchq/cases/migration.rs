@@ -97,6 +97,9 @@ fn steps_that_are_moved_or_renamed_are_neither_repeated_nor_lost(site: Site) {
 
     configure(&format!("{{ run = 'credit' }}, {{ run = 'tell' }}, {wait}"));
     assert_has(site.fails(1, "case migrate C-1"), &["yet to do tell"]);
+    configure(&format!("{{ name = 'pay', run = 'credit' }}, {wait}, {{ run = 'tell', when = 'pay == null' }}"));
+    assert_has(site.fails(1, "case migrate C-1"), &["tell reads pay", "--step OLD=pay"]);
+    site.ok("case migrate C-1 --step credit=pay --dry-run");
     configure(&format!("{wait}, {{ name = 'pay', run = 'credit' }}, {{ run = 'tell' }}"));
     assert_has(site.fails(1, "case migrate C-1"), &["has done credit", "--step credit=pay"]);
     assert_has(site.ok("case migrate C-1 --step credit= --dry-run"), &["At pause"]);
@@ -124,4 +127,61 @@ fn an_early_event_is_taken_once_the_steps_await_it(site: Site) {
     site.needs_attention(&["can no longer offer the action drop"]);
     site.ok("case migrate C-1");
     site.drains_to(&case, "Resolved-Completed done");
+}
+
+/// Each type is migrated through its versions while its case waits at `w`. A letter stands for a step that runs that queue.
+#[test]
+fn whatever_becomes_of_the_steps_each_effect_happens_once_or_the_case_is_refused() {
+    let fee = "{ name = 'fee', set = { v = 'v + 100' } }";
+    let answer = |next: &str| format!("{{ name = 'r', await = {{ ok = '{next}' }}, until = '\"2020-01-01\"' }}");
+    let run = |name: &str, queue: &str| format!("{{ name = '{name}', run = '{queue}' }}");
+    let back = "{ name = 'back', when = 'v == 1', set = { v = '2' }, next = 'a' }";
+    let trials: [(&[&str], &str, Result<&str, &str>); 9] = [
+        (&[&format!("{fee};w;b"), &format!("w;{fee};b")], "", Ok("b:101")),
+        (&["a;w;b", "w;b", "w;a;b"], "", Ok("a:1 b:1")),
+        (&["a;w;b", "w;b", &format!("w;{};b", run("x", "a"))], "", Err("would do the same at x")),
+        (&["a;w;b", &format!("{};w;{}", run("a", "b"), run("b", "a"))], "", Err("would do the same at b")),
+        (&["a;w;b", &format!("w;{};{};b", run("x", "a"), run("a", "c"))], " --step a=x", Ok("a:1 c:1 b:1")),
+        (&["a;w;b", &format!("w;{};b", run("a", "c"))], "", Err("does otherwise")),
+        (&["a;w;b", "w;b"], " --step a=b", Ok("a:1 b:1")),
+        (&[&format!("{};a;w;b", answer("a")), &format!("a;w;{};b", answer("b"))], "", Err("has had its answer at r")),
+        // A new loop is meant to do its steps again.
+        (&["a;w", &format!("a;w;{back}")], "", Ok("a:1 a:2")),
+    ];
+    for (versions, map, wanted) in trials {
+        let site = Site::sqlite();
+        site.database.sql("CREATE TABLE done (turn INTEGER PRIMARY KEY, what TEXT)");
+        let queue = |name| {
+            format!(
+                "[queues.{name}]\nhandler = {{ sql = \"INSERT INTO done (what) VALUES ('{name}:' || $1)\", params = ['v'] }}\n"
+            )
+        };
+        let step = |step: &str| match step {
+            "w" => "{ name = 'w', wait = '9d' }".into(),
+            "a" | "b" => run(step, step),
+            written => written.into(),
+        };
+        let mut refusal = String::new();
+        for (number, version) in versions.iter().enumerate() {
+            let steps = Vec::from_iter(version.split(';').map(step)).join(", ");
+            site.configure(&(["a", "b", "c"].map(queue).concat() + &with_steps(&steps)));
+            match number {
+                0 => site.drains_to(&site.open("c", json!({"id": 1, "v": 1})), "Pending-Wait w"),
+                _ => refusal = site.run(format!("case migrate C-1{map}")).stderr,
+            }
+        }
+        match wanted {
+            Err(words) => assert_has(refusal, &["cannot be changed", words]),
+            Ok(effects) => {
+                assert_eq!(site.shown("C-1")["steps_are_current"], true, "{refusal}");
+                site.ok("case run-now C-1");
+                site.drain();
+                assert_eq!(
+                    site.database.column("SELECT what FROM done ORDER BY turn").join(" "),
+                    effects,
+                    "{versions:?}"
+                );
+            }
+        }
+    }
 }

@@ -6,7 +6,9 @@ use crate::cards::card;
 on_both_databases!(
     an_edit_reaches_a_record_that_has_not_run_and_waits_for_one_that_runs,
     going_to_a_step_says_what_runs_again_and_gives_up_the_record,
+    going_back_names_escalations_and_renamed_steps_and_a_filter_does_it_once,
     an_action_is_undone_until_something_follows_from_it,
+    what_two_people_have_approved_is_not_changed_or_repeated_by_one,
     an_action_and_the_ways_round_it_need_a_second_person,
 );
 
@@ -39,7 +41,8 @@ fn going_to_a_step_says_what_runs_again_and_gives_up_the_record(site: Site) {
     site.write("tell.down", "");
     site.drains_to(&site.open("c", json!({"id": 1})), "Open-Active tell");
     assert_has(site.fails(1, "case goto C-1 tel"), &["did you mean tell"]);
-    assert_eq!(site.json("case goto C-1 tell --dry-run")["repeats"], json!([]));
+    assert_has(site.ok("case goto C-1 tell --dry-run"), &["Record 2 is given up, though it may have taken effect"]);
+    assert_eq!(site.json("case goto C-1 end --dry-run")["repeats"], json!([]));
     site.ok("case goto C-1 end");
     assert_eq!(
         (site.standing("C-1"), &site.json("record show 2")["status"]),
@@ -105,4 +108,63 @@ fn an_action_and_the_ways_round_it_need_a_second_person(site: Site) {
     assert_has(&site.shown("C-2")["history"][1]["by"], &["nobody, approved by"]);
     // Only those that have not moved on since it was proposed.
     assert_has(site.ok("approval approve 2"), &["Took pay on 2 cases", "skipped 2"]);
+}
+
+fn going_back_names_escalations_and_renamed_steps_and_a_filter_does_it_once(site: Site) {
+    let configure = |pay: &str| {
+        let level = r#"{ from = '"2020-01-01"', deadline = '1d', on_deadline = 'late' }"#;
+        let steps = format!(
+            "{{ name = '{pay}', run = 'pay' }}, {{ name = 'ask', assign = 'x', actions = {{ go = 'end' }}, service_level = {level} }}, {{ name = 'end', resolve = 'done' }}"
+        );
+        site.configure(&[effect("pay"), effect("late"), with_steps(&steps)].concat());
+    };
+    configure("first");
+    for id in [1, 2] {
+        site.drains_to(&site.open("c", json!({ "id": id })), "Pending-Assignment ask");
+    }
+    assert_has(site.fails(1, "case goto C-1 ask"), &["the escalations of ask", "will have passed already"]);
+    for options in ["--limit 1", "--limit 2"] {
+        assert_eq!(site.json(format!("case goto --type c --step ask first --yes {options}"))["changed"], 1);
+        site.drain();
+    }
+    assert_eq!(site.json("case goto --type c first --anyway --dry-run")["count"], 2);
+
+    site.ok("case act C-1 go");
+    configure("renamed");
+    site.ok("case migrate C-1");
+    assert_has(site.fails(1, "case goto C-1 renamed"), &["would run again", "renamed (run pay)"]);
+}
+
+fn what_two_people_have_approved_is_not_changed_or_repeated_by_one(site: Site) {
+    let configure = |approve: &str| {
+        let steps = format!(
+            "{{ assign = 'x', actions = {{ pay = 'confirm' }}{approve} }}, {{ name = 'confirm', assign = 'y', actions = {{ send = 'part' }} }},
+             {{ open = 'part', parallel = true, on_parent_end = 'finish' }}"
+        );
+        let part = "[cases.part]\nprefix = 'P'\nsteps = [{ wait = '9d' }, { run = 'pay' }]";
+        site.configure(&[&effect("pay"), &with_steps(&steps), part].concat());
+    };
+    let is_proposed = |command: &str| assert_has(site.ok(format!("{command} --yes")), &["Nothing has changed yet"]);
+    configure(", approve = ['pay']");
+    let cases = [1, 2].map(|id| site.open("c", json!({"id": id, "amount": 10})));
+    site.approved("case act C-1 pay");
+    is_proposed(r#"case act C-1 send --data {"amount":9999}"#);
+    is_proposed(r#"case act --type c --step confirm send --data {"amount":9999}"#);
+    site.ok(r#"case act C-1 send --data {"reference":"R1"}"#);
+    site.drains_to(&cases[0], "Resolved-Completed completed");
+    is_proposed(r#"case edit P-1 {"amount":9999}"#);
+    site.ok("case run-now P-1");
+    site.drain();
+    is_proposed("case goto P-1 pay");
+    is_proposed("record replay --queue pay --since 1h");
+    configure("");
+    is_proposed("case migrate C-2");
+
+    configure(", approve = ['pay'], when = 'amount > 100'");
+    for (id, amount) in [(3, 500), (4, 50)] {
+        site.open("c", json!({"id": id, "amount": amount}));
+    }
+    is_proposed("case goto C-3 confirm");
+    assert_has(site.ok(r#"case edit C-4 {"amount":60}"#), &["Edited"]);
+    is_proposed(r#"case edit C-4 {"amount":600}"#);
 }

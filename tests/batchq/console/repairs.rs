@@ -40,7 +40,8 @@ fn cases_are_migrated_edited_sent_on_and_put_back(site: Site) {
         .press(ENTER);
     console
         .shows("· clerks, by amount")
-        .shows("amount 70")
+        .shows("▶ case    C-1")
+        .shows("2/2")
         .press("g")
         .shows("C-2 c")
         .press("A")
@@ -56,6 +57,7 @@ fn cases_are_migrated_edited_sent_on_and_put_back(site: Site) {
         .press(ESC)
         .press(":C-1")
         .press(ENTER)
+        .shows("Case C-1")
         .shows("E edit")
         .press("E")
         .shows("Data of C-1");

@@ -21,7 +21,7 @@ impl Bank {
             2 => {
                 let step =
                     self.origins[&name].broken.filter(|step| ["credit", "book"].contains(step)).unwrap_or("checker");
-                self.on_claim(&name, &format!("goto --step {step} {step}"));
+                self.on_claim(&name, &format!("goto --step {step} {step} --anyway"));
             }
             3 => ["act --step checker park", "undo --step parked"]
                 .into_iter()
