@@ -4,10 +4,11 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    case::{Clocks, End, LastAction, LoadedCase, StoredCase, Waiting, bad_data},
+    case::{End, LoadedCase, bad_data},
     data::Merge,
     needs::Need,
     session::CaseSession,
+    stored::{Clocks, LastAction, StoredCase, Waiting},
 };
 use crate::{
     config::{Assign, Escalation, Limit, OnParentEnd},

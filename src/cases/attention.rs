@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::Result;
 
 use super::{
-    case::{Obstacle, StoredCase},
     context::UserCases,
     cycles, needs,
     retry::{self, Retry},
+    stored::{Obstacle, StoredCase},
 };
 use crate::{
     engine::cases::{

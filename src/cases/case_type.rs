@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::{
     attention, calendars,
-    case::{StoredCase, Waiting},
     context::UserCases,
     definitions, edit,
     mover::Mover,
     needs, operate,
     session::{CaseSession, Opened},
+    stored::{StoredCase, Waiting},
     view,
 };
 use crate::{

@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::{
-    case::{Clocks, LoadedCase, Waiting},
+    case::LoadedCase,
     needs::Need,
+    stored::{Clocks, Waiting},
 };
 use crate::{
     config::{CaseStep, Config, Does, Limit, ServiceLevel},

@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{
-    case::{CaseBody, LoadedCase, StoredCase, bad_data},
+    case::{LoadedCase, bad_data},
     definitions::Definitions,
+    stored::{CaseBody, StoredCase},
 };
 use crate::{
     config::{CaseConfig, Config, HandlerKind},

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::{
-    case::{LoadedCase, Obstacle, StoredCase, Waiting},
+    case::LoadedCase,
     context::UserCases,
+    stored::{Obstacle, StoredCase, Waiting},
 };
 use crate::{
     config::{Awaited, Does},

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use serde::Serializer;
 use serde_json::{Map, Value};
 
-use super::case::{LoadedCase, Obstacle, Undecided, bad_data};
+use super::{
+    case::{LoadedCase, Undecided, bad_data},
+    stored::Obstacle,
+};
 use crate::{
     engine::Failure,
     model::{JsonSize, RecordId, Time, mask_json, unmask},

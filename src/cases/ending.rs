@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::{
-    case::{LoadedCase, Obstacle, StoredCase, Waiting},
+    case::LoadedCase,
     data::FAILURE,
     session::{CaseSession, MAX_LOADED_BYTES},
+    stored::{Obstacle, StoredCase, Waiting},
 };
 use crate::{
     config::Assign,

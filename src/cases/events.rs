@@ -6,9 +6,10 @@ use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use super::{
-    case::{Clocks, LoadedCase, MAX_EVENTS, Obstacle, QueuedEvent, TakenEvent, Waiting},
+    case::{LoadedCase, MAX_EVENTS, QueuedEvent},
     data::Merge,
     session::{CaseSession, MAX_LOADED_BYTES},
+    stored::{Clocks, Obstacle, TakenEvent, Waiting},
 };
 use crate::{
     config::{CaseHandler, HandlerKind, IfEnded},

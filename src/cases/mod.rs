@@ -28,6 +28,7 @@ mod retry;
 pub mod search;
 mod session;
 mod steps;
+mod stored;
 mod subcases;
 mod view;
 

@@ -3,10 +3,11 @@
 use anyhow::{Result, bail};
 
 use super::{
-    case::{Clocks, LoadedCase, Waiting},
+    case::LoadedCase,
     context::UserCases,
     retry,
     session::CaseSession,
+    stored::{Clocks, Waiting},
 };
 use crate::{
     config::Does,

@@ -4,10 +4,11 @@ use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::BoxFuture;
 
 use super::{
-    case::{LoadedCase, Obstacle, Waiting},
+    case::LoadedCase,
     context::UserCases,
     data::FAILURE,
     session::CaseSession,
+    stored::{Obstacle, Waiting},
 };
 use crate::{
     config::CaseStep,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::case::{CaseBody, CaseProgress};
+use super::stored::{CaseBody, CaseProgress};
 use crate::{
     config::{Config, HandlerKind},
     engine::{cases::places, records::search},

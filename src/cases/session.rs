@@ -10,9 +10,10 @@ use serde_json::Value;
 
 use super::{
     calendars,
-    case::{CaseBody, CaseProgress, LoadedCase, QueuedEvent, StoredCase, Waiting, bad_data},
+    case::{LoadedCase, QueuedEvent, bad_data},
     context::UserCases,
     definitions,
+    stored::{CaseBody, CaseProgress, StoredCase, Waiting},
 };
 use crate::{
     config::{CaseStep, Duplicates},

@@ -4,9 +4,10 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
 use super::{
-    case::{End, LoadedCase, Obstacle, Undecided, Waiting, bad_data},
+    case::{End, LoadedCase, Undecided, bad_data},
     needs::{MissingDependency, Need},
     session::{CaseSession, Opened},
+    stored::{Obstacle, Waiting},
 };
 use crate::{
     config::{Awaited, CaseStep, Does},

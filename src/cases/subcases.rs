@@ -4,10 +4,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    case::{CaseBody, End, LoadedCase, Obstacle, StoredCase, Undecided, Waiting},
+    case::{End, LoadedCase, Undecided},
     cycles,
     needs::Need,
     session::{CaseSession, Opened},
+    stored::{CaseBody, Obstacle, StoredCase, Waiting},
 };
 use crate::{
     config::{Awaited, Does, OnParentEnd},

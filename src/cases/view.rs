@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    case::{CaseBody, CaseProgress, Obstacle, StoredCase, Waiting},
     context::UserCases,
+    stored::{CaseBody, CaseProgress, Obstacle, StoredCase, Waiting},
 };
 use crate::{
     config::{Awaited, CaseConfig, CaseStep, Config, Does},

@@ -73,7 +73,7 @@ pub fn waiting(backend: Backend, _: usize) {
 pub fn migration(backend: Backend, _: usize) {
     const COUNT: usize = 1_000_000;
     let site = filled(backend, "open", COUNT, "{ name = 'old', wait = '14d' }");
-    let (opening, _) = rig::run_until_idle(&site);
+    let (opening, opening_peak) = rig::run_until_idle(&site);
     rig::settle(&site);
     configure(&site, "{ name = 'new', wait = '21d' }");
     let _node = site.serve();
@@ -81,5 +81,5 @@ pub fn migration(backend: Backend, _: usize) {
     let step = site.json("case steps");
     assert_eq!([&step["cases"], &step["outdated"]], [COUNT, 0]);
     record(backend, "Migrating a million cases, against opening them", "s", took, opening);
-    record(backend, "The migration's peak memory", "MiB", peak, None);
+    record(backend, "The migration's peak memory, against the opening's", "MiB", peak, opening_peak);
 }

@@ -4,8 +4,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     super::{
-        case::{CaseProgress, LastAction, LoadedCase, StoredCase, Waiting},
+        case::LoadedCase,
         context::UserCases,
+        stored::{CaseProgress, LastAction, StoredCase, Waiting},
     },
     outcome::Changed,
 };

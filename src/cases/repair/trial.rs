@@ -5,10 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    super::{
-        case::{LoadedCase, StoredCase},
-        session::fitting,
-    },
+    super::{case::LoadedCase, session::fitting, stored::StoredCase},
     order::CaseOrder,
     outcome::Changed,
 };
