@@ -162,7 +162,7 @@ fn a_plan_gives_its_times_in_the_configured_zone() {
     import(&site, &["1,ReviewDisputeResponse,,5,840,A".into()]);
     site.ok("dispute act 1 FilePreArb");
     let plan = |command: &str| site.ok(format!("approval show {}", text(&site.json(command)["approval"])));
-    assert_has(plan("record retry 1 --at 2099-06-01T20:00:00Z"), &["Not before 2 Jun 05:00"]);
+    assert_has(plan("record retry 1 --at 2099-06-01T20:00:00Z"), &["Not before 2 Jun 2099 05:00"]);
     assert_has(plan("dispute undo 1"), &["JST"]);
 }
 

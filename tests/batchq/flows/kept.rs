@@ -101,7 +101,7 @@ fn a_run_opens_one_case_for_a_key_however_soon_it_ends(site: Site) {
     let select = format!("select = '{} SELECT i % 3 AS id FROM n'", numbers(1100));
     site.configure(&format!(
         "[flows.F]\n{select}\nto = [{{ case = 'c' }}]\n[flows.G]\n{select}\nsteps = [{{ call = {{ case = 'c' }} }}]
-         [cases.c]\nprefix = 'C'\nkey = 'id'\nsteps = [{{ resolve = 'done' }}]"
+         [cases.c]\nprefix = 'C'\nkey = 'id'\nduplicates = 'accept'\nsteps = [{{ resolve = 'done' }}]"
     ));
     for (flow, cases) in [("F", "3"), ("F", "6"), ("G", "9")] {
         assert_eq!(completed(site.batch(flow))["read"], json!(1100));
