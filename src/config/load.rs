@@ -9,7 +9,7 @@ use std::{
 use serde::{Deserialize, de::IntoDeserializer};
 use toml::de::{DeTable, DeValue};
 
-use super::{Config, ConfigError, DatabaseUrl, Problem, Secret, flows, listeners, sections};
+use super::{CaseConfig, Config, ConfigError, DatabaseUrl, Problem, Secret, flows, listeners, sections};
 use crate::{
     files,
     model::{FileFormat, Fingerprint},
@@ -140,7 +140,7 @@ impl Config {
         for (name, case) in &mut self.cases {
             let mut section = self.sections.get(&format!("cases.{name}")).cloned();
             if let Some(toml::Value::Table(section)) = &mut section {
-                section.retain(|key, _| !super::CaseConfig::CURRENT_KEYS.contains(&key));
+                section.retain(|key, _| !CaseConfig::CURRENT_KEYS.contains(&key));
             }
             Arc::make_mut(case).written = (serde_json::json!(section).to_string(), Fingerprint::of(&section));
         }

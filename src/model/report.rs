@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use rust_decimal::Decimal;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Misspelt, Percentiles, QueueName, Time, Zone};
 
 /// As it was typed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 pub struct Period {
     /// From this time: 06:00, yesterday, 2026-12-01, RFC 3339, or so long ago, such as 8h
     #[arg(long, value_name = "TIME")]

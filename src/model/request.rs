@@ -1,5 +1,7 @@
 //! What an operator's questions and changes are made of, and their answers.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::Serialize;
 
 use super::*;
@@ -132,7 +134,7 @@ pub struct Session {
     /// Of the ids of its own types of case.
     pub prefixes: Vec<Prefix>,
     /// Each with the columns of its types.
-    pub baskets: std::collections::BTreeMap<String, std::collections::BTreeSet<String>>,
+    pub baskets: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Session {

@@ -47,7 +47,7 @@ pub fn act(step: &StepCount) -> Offered {
 
 pub fn repair(app: &App) -> Offered {
     let migrate = || CaseChange::Migrate(Vec::new());
-    let replay = |choice| confirm("replay", Intent::Replay(choice, ReplayForm::default(), Release::default()));
+    let replay = |verb, choice| confirm(verb, Intent::Replay(choice, ReplayForm::default(), Release::default()));
     for_selection(app, |item| match item {
         Item::Step(step) => {
             let all = Intent::ChangeCases(CaseChoice::of_type(&step.name, None), migrate());
@@ -68,17 +68,14 @@ pub fn repair(app: &App) -> Offered {
                 .map(|to| option(format!("Go to {}", to.step), CaseChange::GoTo(to.step.clone(), false)));
             choose("repair", format!("Repair {id}"), migration.into_iter().chain(jumps))
         }
-        Item::Queue(queue) if app.session.parts.contains(&PartKind::Queue.named(&queue.name)) => {
-            replay(RecordChoice::Filters(vec![RecordFilter {
-                queue: Some(queue.name.clone()),
-                ..RecordFilter::default()
-            }]))
-            .map(|(_, command)| ("", command))
-        }
+        Item::Queue(queue) if app.session.parts.contains(&PartKind::Queue.named(&queue.name)) => replay(
+            "",
+            RecordChoice::Filters(vec![RecordFilter { queue: Some(queue.name.clone()), ..RecordFilter::default() }]),
+        ),
         Item::Record(record)
             if record.state == State::Completed && matches!(record.kind, RecordKind::Message | RecordKind::Task) =>
         {
-            replay(RecordChoice::Seen(vec![record.seen()]))
+            replay("replay", RecordChoice::Seen(vec![record.seen()]))
         }
         _ => {
             Err("B migrates cases of your own or sends them to a step, and replays a queue's completed records.".into())

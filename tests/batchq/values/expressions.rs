@@ -32,7 +32,7 @@ fn an_absent_name_is_an_error_that_gives_the_nearest(site: Site) {
     assert_eq!(site.database.column("SELECT id FROM paid WHERE amount IS NULL ORDER BY id"), ["2", "3"]);
     site.needs_attention(&["P-1 (pay) cannot go on", "there is no `ammount`; did you mean `amount`?"]);
     site.needs_attention(&["V-1 (vip) cannot go on", "did you mean `tier`?"]);
-    assert_has(site.run("status").stdout, &["batchq case migrate V-1", "batchq case cancel V-1"]);
+    assert_has(site.run("status").stdout, &["batchq case migrate V-1", "batchq case edit V-1"]);
     assert_has(&site.list("record list --queue next")[0]["error"], &["the earlier record's is `payload.payload.id`"]);
     site.ok("verify");
 }
