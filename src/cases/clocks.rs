@@ -111,7 +111,7 @@ impl LoadedCase {
             _ => waiting.due().map(|time| ("it waits until", time)),
         };
         if let Some((what, time)) = latest(&counted).filter(|new| Some(*new) != latest(&self.row.progress.waiting)) {
-            let local = time.local(config.timezone).format("%-d %b %Y %H:%M");
+            let local = time.dated(config.timezone);
             self.note(now, format!("{how}: {what} {local}"), None);
         }
         self.row.progress.waiting = counted;

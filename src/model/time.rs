@@ -61,10 +61,17 @@ impl Time {
 
     /// `04:10` for today, otherwise `26 Dec 04:10`.
     pub fn brief(self, now: Time, zone: Zone) -> String {
+        if self.distance(now) > DAY * 180 {
+            return self.dated(zone);
+        }
         let local = self.local(zone);
         let today = local.date_naive() == now.local(zone).date_naive();
-        let dated = if self.distance(now) > DAY * 180 { "%-d %b %Y %H:%M" } else { "%-d %b %H:%M" };
-        local.format(if today { "%H:%M" } else { dated }).to_string()
+        local.format(if today { "%H:%M" } else { "%-d %b %H:%M" }).to_string()
+    }
+
+    /// `26 Dec 2026 04:10`.
+    pub fn dated(self, zone: Zone) -> String {
+        self.local(zone).format("%-d %b %Y %H:%M").to_string()
     }
 
     /// For a plan whose words must differ whenever the time does.

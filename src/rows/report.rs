@@ -129,7 +129,7 @@ impl RowKind for Report {
                 column("Records").count(one.records),
             ]
         };
-        let [since, until] = [self.since, self.until].map(|at| at.local(clock.zone).format("%-d %b %Y %H:%M"));
+        let [since, until] = [self.since, self.until].map(|at| at.dated(clock.zone));
         let queues = self.queues.iter().map(|one| queue(one.queue.as_str(), one.figures));
         sheet
             .text(vec![

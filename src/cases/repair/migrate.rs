@@ -86,12 +86,8 @@ fn approved(steps: &CaseSteps) -> BTreeSet<&String> {
 
 /// Gives the new names to all that the case knows by a step's name.
 fn rename(versions: Versions, case: &mut LoadedCase) -> Result<()> {
-    // A step that an earlier migration took away may have come back.
-    let added = versions.added();
-    let is_back = |(name, effect): (&String, &String)| {
-        let new = versions.place_of(name).filter(|new| new.effect().as_ref() == Some(effect))?;
-        added.iter().any(|added| added.name == new.name).then(|| (name.clone(), new.name.clone()))
-    };
+    let is_back =
+        |(name, effect): (&String, &String)| Some((name.clone(), versions.returned(name, effect)?.name.clone()));
     let returned = Vec::from_iter(case.row.progress.removed.iter().filter_map(is_back));
     let new_name = |old: &str| match returned.iter().find(|(name, _)| name == old) {
         Some((_, new)) => Some(new.clone()),

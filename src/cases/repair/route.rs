@@ -162,10 +162,7 @@ impl<'a> Route<'a> {
 
     /// For a step that it has done, and that an earlier migration took away.
     fn check_returned(&mut self, name: &str, effect: &str) -> Result<()> {
-        let is_back = |new: &&CaseStep| {
-            self.added.iter().any(|added| added.name == new.name) && new.effect().as_deref() == Some(effect)
-        };
-        match self.versions.place_of(name).filter(is_back) {
+        match self.versions.returned(name, effect) {
             Some(same) if self.is_later(same) => self.pass(name, same),
             Some(_) => {}
             None => self.refuse_repeat(name, effect)?,

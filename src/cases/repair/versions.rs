@@ -53,6 +53,12 @@ impl<'a> Versions<'a> {
         old.is_some_and(|old| is_same_kind(&old.does, &new.does) && old.effect() == new.effect())
     }
 
+    /// The new step that brings back one which an earlier migration took away.
+    pub fn returned(&self, name: &str, effect: &str) -> Option<&'a CaseStep> {
+        let new = self.place_of(name).filter(|new| new.effect().as_deref() == Some(effect))?;
+        self.added().into_iter().find(|added| added.name == new.name)
+    }
+
     /// The new steps that are no old one's counterpart.
     pub fn added(&self) -> Vec<&'a CaseStep> {
         let known = Vec::from_iter(self.old.0.iter().filter_map(|step| Some(&self.counterpart(step)?.name)));

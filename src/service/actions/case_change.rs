@@ -184,7 +184,7 @@ fn named(remark: &TrialRemark) -> String {
 
 fn deadlines(service: &Service, step: &ChangeAtStep) -> Option<String> {
     let MovedDeadline { case, from, to } = step.deadlines.first()?;
-    let local = |time: Time| time.local(service.config.timezone).format("%-d %b %Y %H:%M").to_string();
+    let local = |time: Time| time.dated(service.config.timezone);
     let [from, to] = [from, to].map(|time| time.map_or("none".into(), local));
     Some(format!("  The deadline of {case} moves from {from} to {to}{}.", and_others(step.deadlines_moved)))
 }
