@@ -83,6 +83,7 @@ async fn run(args: Args) -> Result<ExitCode> {
             ensure!(!options.read_only, "init writes files, so it cannot be --read-only");
             cli::init(&options, tables)
         }
+        Some(CliCommand::Diff(asked)) => cli::diff::run(asked, &options).await,
         Some(CliCommand::Environment { change }) => cli::environment::run(change, &options).await,
         Some(CliCommand::Simulate(simulation)) => simulator::run(*simulation, options.json).await,
         Some(CliCommand::Schema) if options.json => cli::say([crate::config::schema::json().to_string()]),

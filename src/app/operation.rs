@@ -15,6 +15,9 @@ const UNUSED: &str = "no node has ever run on it, so it is not the system; name 
                       BATCHQ_CONFIG, or write one with `batchq init`";
 
 pub async fn run(operation: Operation, options: &Options) -> Result<ExitCode> {
+    if matches!(&operation, Operation::Check(check) if check.offline) {
+        return cli::check::offline(options).await.map(|()| ExitCode::SUCCESS);
+    }
     let config = options.source.load()?;
     let is_guessing = options.source.is_guessing(&config);
     let is_status = matches!(operation, Operation::Status);
@@ -47,5 +50,5 @@ pub async fn run(operation: Operation, options: &Options) -> Result<ExitCode> {
 
 /// It makes sense on a database that has nothing in it.
 fn is_a_first_step(operation: &Operation) -> bool {
-    matches!(operation, Operation::Check | Operation::Dispute(cli::DisputeCommand::Import { .. }))
+    matches!(operation, Operation::Check(_) | Operation::Dispute(cli::DisputeCommand::Import { .. }))
 }

@@ -6,7 +6,9 @@ use clap::{Parser, Subcommand};
 
 pub use super::options::Options;
 use super::{
+    check::CheckArgs,
     desk::{ActionsOnly, DeskCommand},
+    diff::DiffArgs,
     output::{ListArgs, PagedList},
     present::PresentCommand,
     views::ViewCommand,
@@ -66,6 +68,8 @@ pub enum CliCommand {
     },
     #[command(flatten)]
     Operation(Box<Operation>),
+    /// Say what another configuration would change, and which open work that touches
+    Diff(DiffArgs),
     /// Show which environment the database belongs to, or give it to this file's
     Environment {
         #[command(subcommand)]
@@ -104,7 +108,7 @@ pub enum Operation {
     #[command(skip)]
     Action(Box<ActionCall>),
     /// Check the configuration, the decision tables, the databases and Visa access, marking nothing
-    Check,
+    Check(CheckArgs),
     /// Say what needs attention; exit 0 if fine, 1 for a warning, 2 if critical, 3 if it cannot tell
     Status,
     /// Check the file, have every node read its own again, and report what each changed; exit 1 if any refused

@@ -2,7 +2,9 @@
 
 mod actions;
 mod args;
+pub mod check;
 mod desk;
+pub mod diff;
 pub mod environment;
 mod help;
 mod options;

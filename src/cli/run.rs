@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     args::*,
-    output::{Output, progress, report, say},
+    output::{Output, progress, say},
     session::Cli,
 };
 use crate::{
@@ -44,7 +44,7 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
     match operation {
         Operation::Status => return cli.status().await,
         Operation::Action(call) => cli.call(*call).await,
-        Operation::Check => cli.check().await,
+        Operation::Check(_) => cli.check().await,
         Operation::Reload => cli.act(Intent::Reload).await,
         Operation::Schedule(ScheduleCommand::List(list)) => cli.list(SCHEDULES.into(), list).await,
         Operation::Schedule(ScheduleCommand::Show { name }) => cli.show(RunsOf(name).into()).await,
@@ -111,18 +111,6 @@ impl Cli<'_> {
         // The exit code is the answer, even if nobody reads the rest.
         self.out.either(&answer, lines).ok();
         Ok(code.into())
-    }
-
-    async fn check(&self) -> Result<()> {
-        let checks = self.service.check().await;
-        let lines =
-            checks.iter().filter(|check| check.ok).map(|check| format!("ok      {}: {}", check.what, check.result));
-        let failed: Vec<_> = checks.iter().filter(|check| !check.ok).collect();
-        let printed = self.out.either(&json!({ "ok": failed.is_empty(), "checks": checks }), lines);
-        failed.iter().for_each(|check| report(&format!("FAILED  {}: {}", check.what, check.result)));
-        self.service.require_sound_tables()?;
-        ensure!(failed.is_empty(), "{} failed", counted(failed.len() as i64, "check"));
-        printed
     }
 
     async fn verify(&self, repair: bool) -> Result<()> {
