@@ -21,6 +21,8 @@ mod model;
 mod outside;
 mod rows;
 mod rules;
+mod sandbox;
+mod scenario;
 mod service;
 mod simulator;
 mod store;

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     cli::{self, Args, CliCommand, Operation},
     config::ConfigError,
-    simulator,
+    scenario, simulator,
 };
 
 /// Room for flows that call flows, in an unoptimised build too. Only what is used takes memory.
@@ -86,8 +86,11 @@ async fn run(args: Args) -> Result<ExitCode> {
         Some(CliCommand::Diff(asked)) => cli::diff::run(asked, &options).await,
         Some(CliCommand::Environment { change }) => cli::environment::run(change, &options).await,
         Some(CliCommand::Simulate(simulation)) => simulator::run(*simulation, options.json).await,
-        Some(CliCommand::Schema) if options.json => cli::say([crate::config::schema::json().to_string()]),
-        Some(CliCommand::Schema) => cli::say([format!("{:#}", crate::config::schema::json())]),
+        Some(CliCommand::Test(asked)) => scenario::run(asked, &options, &stop_on_signal(true)?).await,
+        Some(CliCommand::Schema { scenario }) => {
+            let schema = schema(scenario);
+            cli::say([if options.json { schema.to_string() } else { format!("{schema:#}") }])
+        }
         Some(CliCommand::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut cli::command(), "batchq", &mut script);
@@ -96,6 +99,18 @@ async fn run(args: Args) -> Result<ExitCode> {
         Some(CliCommand::Operation(operation)) => return operation::run(*operation, &options).await,
     }
     .map(|()| ExitCode::SUCCESS)
+}
+
+/// That of the configuration also defines `Scenario`, so one file serves an editor for both.
+fn schema(of_scenario: bool) -> serde_json::Value {
+    let mut scenario = scenario::schema();
+    if of_scenario {
+        return scenario;
+    }
+    let mut whole = crate::config::schema::json();
+    scenario.as_object_mut().map(|fields| fields.shift_remove("$schema"));
+    whole["definitions"]["Scenario"] = scenario;
+    whole
 }
 
 /// Cancelled by the first interrupt or request to terminate.

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     case::{End, LoadedCase, bad_data},
+    coverage,
     data::Merge,
     needs::Need,
     session::CaseSession,
@@ -13,6 +14,7 @@ use super::{
 use crate::{
     config::{Assign, Escalation, Limit, OnParentEnd},
     model::{CaseKind, CaseStatus, RecordKind, Time},
+    sandbox::Branch,
 };
 
 impl CaseSession<'_> {
@@ -33,6 +35,9 @@ impl CaseSession<'_> {
             let is_repeat = limit > Limit::Ready && Some(limit) <= clocks.escalated;
             let escalation = level.escalation(limit).filter(|_| !is_repeat);
             case.body.last_action.take_if(|_| escalation.is_some());
+            if escalation.is_some() {
+                coverage::reach(&case.row.name, &case.row.progress.step, || coverage::escalated(limit));
+            }
             let done = match escalation {
                 Some(Escalation::Queue(queue) | Escalation::Named(queue)) => {
                     let row = &case.row;
@@ -153,6 +158,8 @@ impl LoadedCase {
             Some(_) => return Err(bad_data("an action's data must be a JSON object").into()),
             None => String::new(),
         };
+        let branch = if self.assignment().is_some() { Branch::Action } else { Branch::Event };
+        coverage::reach(&self.row.name, &self.row.progress.step, || Some(branch(action.into())));
         self.note(now, format!("took {action}{remark}"), Some(by));
         self.go_to(&next, now);
         Ok(())

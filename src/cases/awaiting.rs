@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{
     case::{End, LoadedCase, Undecided},
+    coverage,
     session::CaseSession,
 };
 use crate::{config::AwaitEvents, model::Time};
@@ -28,6 +29,7 @@ impl CaseSession<'_> {
             return Ok(End::Waits);
         }
         case.keep_result(json!({ "event": null, "payload": null }), self.now)?;
+        coverage::reach(&case.row.name, &case.row.progress.step, || coverage::followed("until"));
         Ok(End::Done("no event came in time".into(), wait.on_timeout.clone()))
     }
 }

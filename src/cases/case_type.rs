@@ -109,6 +109,10 @@ impl CaseType for UserCases {
         CaseKind::User
     }
 
+    fn points(&self) -> Vec<crate::sandbox::Point> {
+        super::coverage::points(&self.config)
+    }
+
     fn workloads(&self) -> Workloads {
         let pause = prune::pause(self.config.retention);
         let pruner = task_fn("pruning cases' steps", pause, &self.db, definitions::prune_unused);

@@ -12,6 +12,7 @@ mod case;
 mod case_type;
 mod clocks;
 mod context;
+mod coverage;
 mod crashes;
 mod cycles;
 mod data;

@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     case::{End, LoadedCase, Undecided, bad_data},
+    coverage::{self, followed},
     needs::{MissingDependency, Need},
     session::{CaseSession, Opened},
     stored::{Obstacle, Waiting},
@@ -17,6 +18,7 @@ use crate::{
         State, storable, thousands,
     },
     rules::ExpressionError,
+    sandbox::Branch,
     store::StoreError,
 };
 
@@ -128,6 +130,7 @@ impl CaseSession<'_> {
             (case.row.status, case.row.error) = (CaseStatus::Active, Some(words));
             return None;
         };
+        coverage::reach(&case.row.name, &step.name, || followed("on_failed"));
         case.keep_failure(json!({ "step": step.name, "cause": cause, "error": words }), self.now);
         self.give_up_task(case, &format!("went on to {next}"));
         case.body.last_action.take_if(|_| step.has_effect());
@@ -145,8 +148,10 @@ impl CaseSession<'_> {
             }
             Need::calendars_of(step).try_for_each(|calendar| calendar.require(config))?;
             if !step.when.as_ref().map_or(Ok(true), |when| when.holds(&case.scope(config).at(self.now)))? {
+                coverage::reach(&case.row.name, &step.name, || Some(Branch::LeftOut));
                 return Ok(End::LeftOut);
             }
+            coverage::reach(&case.row.name, &step.name, || None);
             case.has_moved |= case.row.progress.reached.insert(step.name.clone());
             if let Some(end) = self.begin_step(case, step).await? {
                 return Ok(end);
@@ -237,10 +242,11 @@ impl CaseSession<'_> {
                     _ => case.keep_result(result, self.now),
                 });
                 kept.map_err(|failure| case.refuse_result(failure))?;
-                Ok(End::Done(
-                    format!("record {record} was {}", ticket.state),
-                    on_skipped.filter(|_| ticket.state == State::Skipped),
-                ))
+                let next = on_skipped.filter(|_| ticket.state == State::Skipped);
+                if next.is_some() {
+                    coverage::reach(&case.row.name, &case.row.progress.step, || followed("on_skipped"));
+                }
+                Ok(End::Done(format!("record {record} was {}", ticket.state), next))
             }
             State::Failed | State::Shelved | State::Dismissed if ticket.has_cause(RESULT_TOO_LONG) => {
                 Err(case.refuse_result(bad_data("its result is too long")).into())

@@ -1,6 +1,6 @@
 //! Every command and option.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{Parser, Subcommand};
 
@@ -60,7 +60,7 @@ pub enum CliCommand {
         #[arg(long, value_name = "ADDRESS:PORT")]
         listen: Option<SocketAddr>,
     },
-    /// Write a commented batchq.toml
+    /// Write a commented batchq.toml, and a first scenario
     Init {
         /// Write the built-in decision tables instead, to start your own from
         #[arg(long)]
@@ -68,6 +68,8 @@ pub enum CliCommand {
     },
     #[command(flatten)]
     Operation(Box<Operation>),
+    /// Run scenarios against the configuration, on a throw-away database; contact nothing. Exit 1 if one fails
+    Test(TestArgs),
     /// Say what another configuration would change, and which open work that touches
     Diff(DiffArgs),
     /// Show which environment the database belongs to, or give it to this file's
@@ -78,9 +80,32 @@ pub enum CliCommand {
     /// Run the Visa simulator, on loopback
     Simulate(Box<simulator::SimOptions>),
     /// Print the JSON Schema of batchq.toml, for your editor
-    Schema,
+    Schema {
+        /// Print that of a scenario for `batchq test` instead
+        #[arg(long)]
+        scenario: bool,
+    },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(clap::Args)]
+pub struct TestArgs {
+    /// Scenario files, or folders of them [default: tests/*.toml beside the configuration]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Show what each step answered, and each call that it caused
+    #[arg(long, short)]
+    pub verbose: bool,
+    /// Make the throw-away databases on this server, for those that the configuration has on PostgreSQL
+    #[arg(long, value_name = "URL")]
+    pub postgres: Option<String>,
+    /// The real time that one step may take
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = parse_duration)]
+    pub timeout: Duration,
 }
 
 #[derive(Subcommand)]

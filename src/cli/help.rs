@@ -1,5 +1,7 @@
 //! An example for every `--help`.
 
+use std::ffi::OsString;
+
 use clap::{CommandFactory, FromArgMatches};
 
 use super::{Args, CliCommand, Operation, Options, actions};
@@ -12,6 +14,9 @@ const EXAMPLES: &[&str] = &[
     "serve --listen 127.0.0.1:9464",
     "serve --until-idle",
     "init",
+    "test",
+    "test tests/loan.toml --verbose",
+    "test --config prod.toml --junit results.xml",
     "check",
     "check --offline --config prod.toml",
     "diff next/batchq.toml",
@@ -81,6 +86,7 @@ const EXAMPLES: &[&str] = &[
     "environment rename --from LIVE --reason CHG-312",
     "simulate --listen 127.0.0.1:8484 --disputes disputes.csv",
     "schema",
+    "schema --scenario",
     "completions bash",
 ];
 
@@ -94,7 +100,11 @@ pub fn command() -> clap::Command {
 }
 
 pub fn parse() -> Result<Args, clap::Error> {
-    let matches = command().try_get_matches()?;
+    parse_from(std::env::args_os())
+}
+
+pub fn parse_from(words: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<Args, clap::Error> {
+    let matches = command().try_get_matches_from(words)?;
     let Some(call) = actions::parse(&matches) else { return Args::from_arg_matches(&matches) };
     let command = CliCommand::Operation(Operation::Action(call?.into()).into());
     Ok(Args { command: Some(command), attach: false, ascii: false, options: Options::from_arg_matches(&matches)? })

@@ -14,7 +14,7 @@ mod run;
 mod session;
 mod views;
 
-pub use args::{Args, CliCommand, DisputeCommand, Operation, Options};
-pub use help::{command, parse};
-pub use output::{progress, report, say};
+pub use args::{Args, CliCommand, DisputeCommand, Operation, Options, QueueCommand, TestArgs};
+pub use help::{command, parse, parse_from};
+pub use output::{Printed, capture, progress, report, say};
 pub use run::{init, run};

@@ -1,6 +1,7 @@
 //! Writing to standard output and standard error.
 
 use std::{
+    cell::RefCell,
     io::{self, Write},
     time::Duration,
 };
@@ -16,17 +17,62 @@ use crate::{
     widgets::grid::{PlainTable, column},
 };
 
+/// What a command has printed for a scenario.
+#[derive(Default)]
+pub struct Printed {
+    pub text: String,
+    pub is_list: bool,
+}
+
+tokio::task_local! {
+    static CAPTURED: RefCell<(Vec<u8>, bool)>;
+}
+
+/// Runs a command with its standard output kept, and nothing shown.
+pub async fn capture<T>(command: impl Future<Output = T>) -> (T, Printed) {
+    let run = async {
+        let outcome = command.await;
+        let (bytes, is_list) = CAPTURED.with(RefCell::take);
+        (outcome, Printed { text: String::from_utf8_lossy(&bytes).into(), is_list })
+    };
+    CAPTURED.scope(RefCell::default(), run).await
+}
+
+fn is_captured() -> bool {
+    CAPTURED.try_with(|_| ()).is_ok()
+}
+
+/// A list of one row must not pass for an object.
+pub fn note_list() {
+    CAPTURED.try_with(|captured| captured.borrow_mut().1 = true).ok();
+}
+
+/// Standard output, or what captures it.
+pub struct StandardOutput;
+
+impl Write for StandardOutput {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        CAPTURED.try_with(|captured| captured.borrow_mut().0.write(bytes)).unwrap_or_else(|_| io::stdout().write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
 /// A closed pipe is an error here, where `println!` would panic.
 pub fn say(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
-    let mut out = io::BufWriter::new(io::stdout().lock());
+    let mut out = io::BufWriter::new(StandardOutput);
     lines.into_iter().try_for_each(|line| writeln!(out, "{}", line.as_ref()))?;
     Ok(out.flush()?)
 }
 
 /// One line on standard error.
 pub fn report(text: &str) {
-    // There is nowhere left to report that this failed.
-    writeln!(io::stderr(), "{}", printable(&mask_cards(text))).ok();
+    if !is_captured() {
+        // There is nowhere left to report that this failed.
+        writeln!(io::stderr(), "{}", printable(&mask_cards(text))).ok();
+    }
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -93,6 +139,9 @@ fn text(value: &Value) -> String {
 
 /// Shows that long work goes on, on a terminal alone. It clears itself when it is dropped.
 pub fn progress(what: &str) -> ProgressBar {
+    if is_captured() {
+        return ProgressBar::hidden();
+    }
     let style = ProgressStyle::with_template("{spinner} {msg} {human_pos} ({elapsed})")
         .unwrap_or_else(|_| ProgressStyle::default_spinner());
     let bar = ProgressBar::new_spinner().with_style(style.tick_chars("-\\|/ ")).with_message(what.to_owned());

@@ -160,7 +160,7 @@ impl Cli<'_> {
             report("… only the last 64 KiB are kept");
         }
         let lines = Vec::from_iter(text.split('\n').map(printable));
-        let mut out = std::io::stdout();
+        let mut out = super::output::StandardOutput;
         Ok(out.write_all(lines.join("\n").as_bytes()).and_then(|()| out.flush())?)
     }
 }

@@ -18,13 +18,16 @@ use crate::{
 };
 
 const STARTER: &str = include_str!("../../assets/batchq.toml");
+const FIRST_SCENARIO: &str = include_str!("../../assets/first-test.toml");
 
 pub fn init(options: &Options, tables: bool) -> Result<()> {
     let file = options.source.new_file();
-    let files = match tables {
+    let mut files = match tables {
         true => BUILT_IN_TABLES.iter().map(|(name, text)| (file.with_file_name(name), *text)).collect(),
-        false => vec![(file, STARTER)],
+        false => vec![(file.clone(), STARTER)],
     };
+    let scenario = file.with_file_name("tests").join("first.toml");
+    files.extend((!tables && !scenario.exists()).then_some((scenario, FIRST_SCENARIO)));
     for (path, _) in &files {
         ensure!(!path.exists(), "{} exists already, and was left as it is", path.display());
     }
@@ -34,7 +37,11 @@ pub fn init(options: &Options, tables: bool) -> Result<()> {
         fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).with_context(failed)?;
     }
     let paths: Vec<_> = files.iter().map(|(path, _)| path.display().to_string()).collect();
-    let next = if tables { "Name them under [decision_tables]" } else { "Edit it, then run `batchq check`" };
+    let next = if tables {
+        "Name them under [decision_tables]"
+    } else {
+        "Edit them, then run `batchq check` and `batchq test`"
+    };
     let output = Output { json: options.json, zone: Zone::UTC };
     output.either(&json!({ "written": paths }), [format!("Wrote {}. {next}.", paths.join(", "))])
 }

@@ -1,13 +1,11 @@
 //! Printing rows, and the commands that do nothing else.
 
-use std::io;
-
 use anyhow::{Context, Result};
 use clap::Subcommand;
 use serde_json::json;
 
 use super::{
-    output::{ListArgs, PagedList, report, say},
+    output::{ListArgs, PagedList, StandardOutput, note_list, report, say},
     session::Cli,
 };
 use crate::{
@@ -90,6 +88,7 @@ impl Cli<'_> {
     }
 
     pub async fn paged(&self, listing: Listing, PagedList { list, reverse }: PagedList) -> Result<()> {
+        note_list();
         let info = listing.info();
         let order = if reverse { info.order.opposite() } else { info.order };
         let format = if self.out.json { Some(ExportFormat::Json) } else { list.csv.then_some(ExportFormat::Csv) };
@@ -99,7 +98,7 @@ impl Cli<'_> {
         let mut print = |rows: &[Item]| {
             is_empty &= rows.is_empty();
             match &mut writer {
-                Some(writer) => writer.write(rows, &mut io::stdout()),
+                Some(writer) => writer.write(rows, &mut StandardOutput),
                 None => say(table.lines(&Vec::from_iter(rows.iter().map(|row| row.cells(info.shape, self.clock()))))),
             }
         };
@@ -138,6 +137,7 @@ impl Cli<'_> {
                 .lines(&Vec::from_iter(hits.iter().map(|hit| hit.cells(ListStyle::Full, self.clock()))))
         };
         if story == Story::default() {
+            note_list();
             return if self.out.json {
                 hits.iter().try_for_each(|hit| self.out.object(hit))
             } else {

@@ -19,7 +19,7 @@ use crate::{
 #[serde(try_from = "RawStep")]
 #[schemars(with = "RawStep")]
 pub struct FlowStep {
-    name: Option<String>,
+    pub name: Option<String>,
     /// Any other row passes it unchanged.
     pub when: Option<Expression>,
     pub kind: StepKind,

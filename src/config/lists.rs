@@ -11,12 +11,12 @@ use serde::{
 #[derive(JsonSchema)]
 #[schemars(untagged)]
 #[expect(dead_code, reason = "it describes such a key in the schema")]
-pub(super) enum Texts {
+pub enum Texts {
     One(String),
     More(Vec<String>),
 }
 
-pub(super) fn one_or_more<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+pub fn one_or_more<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
     deserializer.deserialize_any(OneOrMore(PhantomData))
 }
 

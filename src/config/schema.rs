@@ -29,6 +29,12 @@ pub fn json() -> Value {
     root
 }
 
+/// For another kind of file.
+pub fn of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    settings.with_transform(RecursiveTransform(without_null)).into_generator().into_root_schema_for::<T>().to_value()
+}
+
 fn listener(generator: &mut SchemaGenerator) -> Value {
     let kinds = <ListenerKind as strum::VariantArray>::VARIANTS.iter().map(|kind| {
         let own = match kind {

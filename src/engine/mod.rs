@@ -18,6 +18,7 @@ pub mod workers;
 
 pub use cases::case_type::{CaseRequest, CaseType, CaseTypes, Ending, RecordEdit};
 pub use cluster::node::RunningNode;
+pub use cluster::stepped::SteppedNode;
 pub use cluster::task::{PeriodicTask, TaskMemory, TaskState, USUAL_PAUSE, task_fn};
 pub use cluster::workloads::{Workloads, serves};
 pub use records::enqueue::{Destination, NewRecord, Start};

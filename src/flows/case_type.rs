@@ -75,6 +75,10 @@ impl CaseType for Flows {
         CaseKind::Flow
     }
 
+    fn points(&self) -> Vec<crate::sandbox::Point> {
+        super::stubs::points(&self.library)
+    }
+
     fn workloads(&self) -> Workloads {
         let config = self.library.config();
         let is_subcase = |flow: &String| {

@@ -72,7 +72,7 @@ async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<Str
         needs.extend(plan.needs().into_iter().map(|(name, _)| name.text));
     }
     for (title, outlet) in &plan.outlets {
-        let Outlet::File(FileTarget { encrypt: Some(encrypt), .. }) = outlet else { continue };
+        let Outlet::File(FileTarget { encrypt: Some(encrypt), .. }, _) = outlet else { continue };
         let seal = || library.config().encryption(encrypt)?.seal(Spool::new()?, false, library.groups.own().now());
         seal().with_context(|| title.clone())?;
     }

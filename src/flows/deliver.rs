@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     config::{FileTarget, IfExists, TableOperation},
-    model::{CaseStatus, DestinationTally},
+    model::{CaseStatus, DestinationTally, StubName},
     store::Lock,
 };
 
@@ -37,14 +37,14 @@ impl FlowRunner<'_> {
             self.load_spilled(plan, loader).await?;
         }
         for (at, (_, outlet)) in plan.outlets.iter().enumerate() {
-            let Outlet::File(target) = outlet else { continue };
+            let Outlet::File(target, stub) = outlet else { continue };
             // An empty file is written too, so that yesterday's does not pass for today's.
             if !self.case.progress.finished.contains(&at) && self.tally(at).delivered < self.tally(at).rows.max(1) {
-                self.write(plan, at, target).await?;
+                self.write(plan, at, target, stub).await?;
             }
         }
         for (at, (_, outlet)) in plan.outlets.iter().enumerate() {
-            if matches!(outlet, Outlet::Queue { .. } | Outlet::Case(_)) {
+            if matches!(outlet, Outlet::Queue { .. } | Outlet::Case(_) | Outlet::StubbedTable(..)) {
                 self.send(at, outlet).await?;
             }
         }
@@ -56,7 +56,7 @@ impl FlowRunner<'_> {
         let context = self.context(plan)?;
         let mut paths = HashSet::new();
         for (title, outlet) in &plan.outlets {
-            let Outlet::File(target) = outlet else { continue };
+            let Outlet::File(target, _) = outlet else { continue };
             let path = Draft::path(target, plan.root().sight(&context), None).with_context(|| title.clone())?;
             ensure!(paths.insert((&target.repository, path.clone())), "{title}: another destination has this name too");
             if target.if_exists == IfExists::Fail {
@@ -96,7 +96,7 @@ impl FlowRunner<'_> {
         self.commit_tables(plan, loader).await
     }
 
-    async fn write(&mut self, plan: &FlowPlan, at: usize, target: &FileTarget) -> Result<()> {
+    async fn write(&mut self, plan: &FlowPlan, at: usize, target: &FileTarget, stub: &StubName) -> Result<()> {
         let spilled = self.spill()?.outlet(at);
         let mut columns = Row::from_iter(target.fields.iter().map(|name| (name.clone(), Value::Null)));
         let mut last = None;
@@ -108,7 +108,7 @@ impl FlowRunner<'_> {
             last = Some(number);
         }
         let path = Draft::path(target, plan.root().sight(&self.context(plan)?), None)?;
-        let mut draft = Draft::begin(&plan.config, target, path, columns.keys().cloned().collect())?;
+        let mut draft = Draft::begin(&plan.config, target, stub, path, columns.keys().cloned().collect())?;
         let mut last = None;
         let mut found = 0;
         while let Some((number, rows)) = spilled.next::<Vec<Value>>(self.work.db(), last).await? {

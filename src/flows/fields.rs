@@ -75,6 +75,9 @@ impl FlowPlan {
     /// Its flow's select, unless that lacks a column that is read, or has one that is not.
     pub async fn select(&self, library: &Library, parameters: &Row) -> Result<Select> {
         let select = library.select(&self.root().name, parameters).await?;
+        if select.columns().is_empty() {
+            return Ok(select);
+        }
         require(&self.needs(), "the select", select.columns()).map_err(anyhow::Error::msg)?;
         self.known(0).check("the select", select.columns()).map_err(anyhow::Error::msg)?;
         Ok(select)

@@ -19,8 +19,9 @@ use crate::{
     engine::Failure,
     files::{FileError, Watched},
     handlers::Select,
-    model::{FileFormat, Flow, RowPolicy, typed_parameter},
+    model::{FileFormat, Flow, RowPolicy, StubName, typed_parameter},
     outside::{AccessGroups, Database},
+    sandbox::Stub,
 };
 
 /// The least time for which a user's database is waited for.
@@ -43,6 +44,13 @@ pub struct StepTable {
     format: FileFormat,
     /// It gives the table as it was when it was last sound.
     pub watched: Watched<FlowDecision>,
+}
+
+impl StepTable {
+    pub fn title(&self) -> String {
+        let sheet = self.format.sheet.as_ref().map(|sheet| format!(", sheet {sheet}"));
+        format!("{}{}", self.file.display(), sheet.unwrap_or_default())
+    }
 }
 
 crate::model::proved_once!(Library: Send + Sync { groups, upgraded, tables });
@@ -108,8 +116,10 @@ impl Library {
         let Some(text) = &flow.select else {
             bail!("flow {name} has no select, so its rows must come from a manifest, a queue or --one");
         };
-        let db = self.database(flow.access_group.as_deref()).await?.db;
-        let select = Select::new(&db, text, None, &flow.parameters, parameters).await?;
+        let group = flow.access_group.as_deref();
+        let db = self.database(group).await?.db;
+        let stub = Stub::new(&StubName::of_select("flows", name)).map(|stub| stub.in_group(group));
+        let select = Select::new(&db, text, None, &flow.parameters, parameters, stub).await?;
         let mut seen = HashSet::new();
         match select.columns().iter().find(|name| !seen.insert(name.to_lowercase())) {
             Some(name) => bail!("the select has two columns called {name}; give one another name with AS"),

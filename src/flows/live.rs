@@ -27,6 +27,7 @@ use super::{
 use crate::{
     config::FileTarget,
     engine::{Failure, FlowApi, Origin, Outcome, Work},
+    model::StubName,
     model::{RowName, Time, locked},
     store::DbCommand,
 };
@@ -139,7 +140,9 @@ impl LiveChunk<'_> {
         for (number, ((title, outlet), outs)) in plan.outlets.iter().zip(outs).enumerate() {
             match outlet {
                 _ if outs.is_empty() => {}
-                Outlet::File(target) => files.extend(outs.into_iter().map(|(at, out)| (target, at, outlet.json(out)))),
+                Outlet::File(target, stub) => {
+                    files.extend(outs.into_iter().map(|(at, out)| ((target, stub), at, outlet.json(out))))
+                }
                 Outlet::Table(table) if !table.database.is_own => {
                     let repeat = plan.tables().filter(|(at, other)| *at < number && other.is_same_table(table)).count();
                     let origins = Vec::from_iter(outs.iter().map(|(at, _)| &context.origins[*at]));
@@ -147,7 +150,7 @@ impl LiveChunk<'_> {
                     shares.push(DestinationRows { title, table, repeat, rows });
                 }
                 Outlet::Table(table) => own.push(OwnWrite::Table(title, table, cells(outs))),
-                Outlet::Queue { .. } | Outlet::Case(_) => {
+                Outlet::Queue { .. } | Outlet::Case(_) | Outlet::StubbedTable(..) => {
                     let rows = outs.into_iter().map(|(at, out)| (context.origins[at].record(), outlet.json(out)));
                     own.push(OwnWrite::Other(outlet.delivery(work, &plan.root().name, None, rows.collect())?));
                 }
@@ -191,7 +194,14 @@ impl LiveChunk<'_> {
     }
 
     /// Writes one row's file out of sight, and notes in the journal where it is to appear.
-    async fn stage(self, journal: &mut Journal, file: &FileTarget, at: usize, row: Value, now: Time) -> Result<Staged> {
+    async fn stage(
+        self,
+        journal: &mut Journal,
+        (file, stub): (&FileTarget, &StubName),
+        at: usize,
+        row: Value,
+        now: Time,
+    ) -> Result<Staged> {
         let Self { plan, context } = self;
         let writer = &context.origins[at].name;
         let RowName { root, call, .. } = RowName::of(writer);
@@ -202,7 +212,7 @@ impl LiveChunk<'_> {
         });
         let path = Draft::path(file, plan.root().sight(context), Some(at))?;
         let columns = row.as_object().into_iter().flat_map(|row| row.keys().cloned()).collect();
-        let mut draft = Draft::begin(&plan.config, file, path, columns)?;
+        let mut draft = Draft::begin(&plan.config, file, stub, path, columns)?;
         draft.write(&[row])?;
         let staged = draft.stage(writer.clone(), earlier, now).await?;
         if let Some(reservation) = staged.reservation.clone() {

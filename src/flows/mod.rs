@@ -37,6 +37,7 @@ mod source;
 mod spill;
 mod stages;
 mod steps;
+pub mod stubs;
 mod sweeper;
 mod table_watch;
 mod to;

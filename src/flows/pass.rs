@@ -11,6 +11,7 @@ use super::{
     plan::{FlowPart, FlowPlan, Next},
     row::{AddedFields, FlowRow, Row, RowContext, Sight, rejected},
     steps::{CompiledStep, FieldName, is_unsettled},
+    stubs,
     to::{Out, Outlet},
 };
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
     files::excerpt,
     model::{RowName, StepTrial, mask_json},
     rules::Expression,
+    sandbox::{self, Branch},
 };
 
 const SAMPLE: usize = 3;
@@ -70,7 +72,7 @@ pub async fn pass(plan: &FlowPlan, work: &mut Work, context: &RowContext, mut ro
 
 /// A row without an origin never comes again. A batch run keeps its files' names in its progress.
 fn uses_journal(plan: &FlowPlan, context: &RowContext) -> bool {
-    let has_files = plan.outlets.iter().any(|(_, outlet)| matches!(outlet, Outlet::File(_)));
+    let has_files = plan.outlets.iter().any(|(_, outlet)| matches!(outlet, Outlet::File(..)));
     !context.origins.is_empty() && (plan.has_effects() || (context.is_live() && has_files))
 }
 
@@ -142,7 +144,7 @@ impl<'a> Pass<'a> {
                     self.admitted(&plan.steps[at], sight, &items);
                     return Ok(());
                 }
-                self.step(at, sight, &mut items).await?;
+                self.step(part, at, sight, &mut items).await?;
             }
             if part.has_loop {
                 self.commit_before_loops(&items).await?;
@@ -194,7 +196,7 @@ impl<'a> Pass<'a> {
         self.untried.iter().any(|step| names.iter().any(|name| gives(step, name)))
     }
 
-    async fn step(&mut self, number: usize, sight: Sight<'_>, items: &mut Vec<FlowRow>) -> Result<()> {
+    async fn step(&mut self, part: &FlowPart, number: usize, sight: Sight<'_>, items: &mut Vec<FlowRow>) -> Result<()> {
         let step = &self.plan.steps[number];
         if step.has_loop {
             self.commit_before_loops(items).await?;
@@ -208,7 +210,18 @@ impl<'a> Pass<'a> {
         if self.context.is_dry {
             self.try_step(number, sight, items).await?;
         } else {
-            self.apply(step, sight, items).await?;
+            let chosen = self.apply(step, sight, items).await?;
+            let rejected = self.passed.rejects.len() - rejected_before;
+            let at = number - part.steps.start;
+            let reached = [
+                (chosen > 0, None),
+                (chosen < came, Some(Branch::LeftOut)),
+                (items.len() + rejected < came, Some(Branch::Filtered)),
+                (rejected > 0, Some(Branch::Rejected)),
+            ];
+            for (_, branch) in reached.into_iter().filter(|(is_reached, _)| *is_reached) {
+                sandbox::reach(|| stubs::step_point(&part.name, at, &part.config.steps[at], branch));
+            }
         }
         let tally = &mut self.passed.steps[number].tally;
         tally.came = came as i64;
@@ -235,9 +248,10 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    /// A row for which the step has nothing gets its fields as null.
-    async fn apply(&mut self, step: &CompiledStep, sight: Sight<'_>, items: &mut Vec<FlowRow>) -> Result<()> {
+    /// A row for which the step has nothing gets its fields as null. Gives the number of rows that the step was for.
+    async fn apply(&mut self, step: &CompiledStep, sight: Sight<'_>, items: &mut Vec<FlowRow>) -> Result<usize> {
         let chosen = self.admitted(step, sight, items);
+        let count = chosen.len();
         let mut fates = vec![None; items.last().map_or(0, |item| item.at + 1)];
         if !chosen.is_empty() {
             let given = step.run(self.work, sight, &mut self.passed.journal, &chosen).await?;
@@ -260,15 +274,19 @@ impl<'a> Pass<'a> {
                 false
             }
         });
-        Ok(())
+        Ok(count)
     }
 
     fn share_out(&mut self, part: &FlowPart, items: &[FlowRow], waiting: &mut [Vec<FlowRow>]) -> Result<()> {
         let sight = part.sight(self.context);
         let cases = self.work.apis()?.cases;
-        for (when, next) in &part.to {
+        for (number, (when, next)) in part.to.iter().enumerate() {
             let is_unknown = self.lacks(&Vec::from_iter(FieldName::all_in(when)), items);
             let chosen = self.chosen(when.as_ref().filter(|_| !is_unknown), sight, items);
+            let reached = [(!chosen.is_empty(), None), (chosen.len() < items.len(), Some(Branch::LeftOut))];
+            for (_, branch) in reached.into_iter().filter(|(is_reached, _)| *is_reached) {
+                sandbox::reach(|| stubs::target_point(&part.name, &part.config, number, branch));
+            }
             match *next {
                 Next::Part(next) => waiting[next] = chosen.into_iter().cloned().collect(),
                 // A row that lacks what a call would give cannot be judged.

@@ -13,14 +13,16 @@ use super::{
     load::TableDestination,
     row::{Row, RowContext, Sight},
     steps::{CompiledStep, StepOperation},
+    stubs,
     to::Outlet,
 };
 use crate::{
     config::{Config, FlowConfig, TargetConfig, TargetKind},
     engine::Destination,
     files::Spelling,
-    model::{DestinationTally, StepTally, Time, Zone},
+    model::{DestinationTally, StepTally, StubName, Time, Zone},
     rules::{Calendars, Expression},
+    sandbox::Stub,
 };
 
 pub struct FlowPlan {
@@ -91,12 +93,12 @@ impl FlowPlan {
             for next in &flow.flows {
                 wanted.push((next.clone(), group.clone(), wanted.len()));
             }
-            for listed in all_steps.by_ref().take(flow.steps.len()) {
-                plan.add_step(library, &name, group.as_deref(), &listed).await.context(listed.title)?;
+            for (listed, stub) in all_steps.by_ref().take(flow.steps.len()).zip(stubs::of_steps(&name, flow)) {
+                plan.add_step(library, &name, group.as_deref(), &listed, stub).await.context(listed.title)?;
             }
             let place = if plan.parts.is_empty() { String::new() } else { format!("{name}: ") };
             let mut to = Vec::new();
-            for target in flow.targets() {
+            for (target, stub) in flow.targets().into_iter().zip(stubs::of_targets(&name, flow)) {
                 let outlet = match target.kind.clone() {
                     TargetKind::Flow(next) => {
                         to.push((target.when, Next::Part(wanted.len())));
@@ -104,13 +106,19 @@ impl FlowPlan {
                         continue;
                     }
                     TargetKind::Table(table) => {
-                        Outlet::Table(TableDestination::new(library, flow, group.as_deref(), &table).await?.into())
+                        let own_group = table.access_group.as_deref().or(group.as_deref());
+                        match Stub::new(&stub).filter(|stub| !stub.clone().in_group(own_group).has_scratch) {
+                            Some(stub) => Outlet::StubbedTable(table, stub),
+                            None => Outlet::Table(
+                                TableDestination::new(library, flow, group.as_deref(), &table).await?.into(),
+                            ),
+                        }
                     }
                     TargetKind::Queue { name, key } => {
                         Outlet::Queue { to: Destination::messages(config, name, ""), key }
                     }
                     TargetKind::Case(name) => Outlet::Case(name),
-                    TargetKind::File(file) => Outlet::File(file),
+                    TargetKind::File(file) => Outlet::File(file, stub),
                 };
                 let clash = |at: usize| outlet.clash(&plan.outlets[at].1);
                 if let Some(why) = plan.outlets_of(entry).chain(outlets_in(&to)).find_map(clash) {
@@ -153,8 +161,9 @@ impl FlowPlan {
         flow: &str,
         group: Option<&str>,
         listed: &Listed<'_>,
+        stub: StubName,
     ) -> Result<()> {
-        let step = CompiledStep::new(library, flow, group, listed).await?;
+        let step = CompiledStep::new(library, flow, group, listed, stub).await?;
         if let Some((call, flow)) = listed.step.call().and_then(|call| Some((call, call.handler.kind.flow()?))) {
             let called = Self::of_called(library, flow, call.access_group.as_deref().or(group)).await?;
             self.called.push((self.steps.len(), called));

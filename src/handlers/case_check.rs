@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::UsersHandler;
 use crate::{
     config::{CaseConfig, CaseStep, Does},
-    model::{CaseKind, nearest},
+    model::{CaseKind, StubName, nearest},
     outside::AccessGroups,
     rules::{Expression, Shape},
 };
@@ -33,8 +33,10 @@ pub async fn warnings(groups: &Arc<AccessGroups>, case: &CaseConfig) -> Vec<Stri
 async fn result(groups: &Arc<AccessGroups>, step: &CaseStep) -> Option<Shape> {
     match &step.does {
         Does::Run { queue, .. } => {
+            let name = StubName::of("queues", queue);
             let queue = groups.config().queues.get(queue)?;
-            let handler = UsersHandler::new(groups, queue.handler.as_ref()?).in_group(queue.access_group.as_deref());
+            let handler =
+                UsersHandler::new(groups, queue.handler.as_ref()?, name).in_group(queue.access_group.as_deref());
             // The queue's own line reports a handler that cannot be checked.
             handler.result_shape().await.ok()
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{UsersHandler, case_check};
-use crate::{config::Config, model::QueueName, outside::AccessGroups, rules::Shape};
+use crate::{config::Config, model::QueueName, model::StubName, outside::AccessGroups, rules::Shape};
 
 /// A line for each thing that was checked: its name, and what was found.
 pub async fn check(groups: &Arc<AccessGroups>) -> Vec<(String, Result<String>)> {
@@ -19,13 +19,17 @@ pub async fn check(groups: &Arc<AccessGroups>) -> Vec<(String, Result<String>)> 
         let others =
             queue.allowed_access_groups.iter().map(|group| (format!(" in access group {group}"), Some(group.as_str())));
         for (place, group) in [(String::new(), queue.access_group.as_deref())].into_iter().chain(others) {
-            let checked = UsersHandler::new(groups, handler).in_group(group).check(payload_of(config, name)).await;
+            let checked = UsersHandler::new(groups, handler, StubName::of("queues", name))
+                .in_group(group)
+                .check(payload_of(config, name))
+                .await;
             lines.push((format!("queue {name}{place}"), checked));
         }
     }
     for (name, schedule) in &config.schedules {
         let Some(handler) = &schedule.handler else { continue };
-        let handler = UsersHandler::new(groups, handler).in_group(schedule.access_group.as_deref());
+        let handler = UsersHandler::new(groups, handler, StubName::of("schedules", name))
+            .in_group(schedule.access_group.as_deref());
         lines.push((format!("schedule {name}"), handler.check(Shape::of(["schedule", "slot", "date"])).await));
     }
     for (name, case) in &config.cases {

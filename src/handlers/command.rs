@@ -21,12 +21,14 @@ use super::{
     family::{self, Audience, Limits, Tail},
     kind::HandlerImpl,
     protocol::{envelope, is_verdict, judged, may_parse, parsed, unreadable, verdict, without},
+    stub,
 };
 use crate::{
     config::{CommandConfig, Config},
     engine::{Failure, Work},
     model::{DecodeError, Decoded, decode, mask_cards},
     rules::Shape,
+    sandbox,
 };
 
 /// All that a command inherits. Whatever else batchq was started with may be a secret.
@@ -54,6 +56,11 @@ impl HandlerImpl for CommandConfig {
 
     async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
         let Some(&input) = all.first() else { return Ok(Vec::new()) };
+        if let Some(reply) = setting.ask_stub(input, || self.show(setting, input))? {
+            let text = stub::written(&reply);
+            reply.into_result().map_err(Failure::from)?;
+            return Ok(vec![setting.judge(input, JudgedAnswer::new(verdict(&text)?, result(&text)))]);
+        }
         let found = ResolvedCommand::find(&self.words, setting)?;
         let mut output = found.run(&self.title, self.arguments(setting, input)?, input, work).await?;
         let bytes = output.take_all(work).await.map_err(|error| unreadable(format_args!("was lost ({error})")))?;
@@ -129,6 +136,7 @@ impl<'a> ResolvedCommand<'a> {
         work: &mut Work,
     ) -> Result<Tail, Failure> {
         let limits = Limits { timeout: work.timeout(), node_timeout: self.config.node_timeout };
+        sandbox::forbid(|| format!("run {title}")).map_err(|error| Failure::new("command-failed", error))?;
         let mut command = Command::new(&self.file);
         command.args(self.arguments).args(more).current_dir(&self.config.folder).env_clear().envs(&self.environment);
         let audience = Audience { transcript: work.transcript(input.id), title, secrets: &self.spellings() };

@@ -19,15 +19,18 @@ use super::{
 use crate::{
     config::{HandlerConfig, HandlerKind},
     engine::{BATCH, Claimed, EngineTx, Failure, Handler, Outcome, Work},
-    model::{GROUP_UNKNOWN, QueueName, RecordKind, mask_json},
+    model::{GROUP_UNKNOWN, QueueName, RecordKind, StubName, mask_json},
     outside::AccessGroups,
     rules::Shape,
+    sandbox,
 };
 
 #[derive(Clone)]
 pub struct UsersHandler {
     kind: Arc<dyn HandlerImpl>,
     config: Arc<HandlerConfig>,
+    /// What a scenario knows it by.
+    name: StubName,
     chain: Chain,
     names: Arc<Names>,
     groups: Arc<AccessGroups>,
@@ -36,7 +39,7 @@ pub struct UsersHandler {
 }
 
 impl UsersHandler {
-    pub fn new(groups: &Arc<AccessGroups>, config: &HandlerConfig) -> Self {
+    pub fn new(groups: &Arc<AccessGroups>, config: &HandlerConfig, name: StubName) -> Self {
         let kind: Arc<dyn HandlerImpl> = match config.kind.clone() {
             HandlerKind::Sql(sql) => Arc::new(Statements::new(sql)),
             HandlerKind::Command(command) => Arc::new(command),
@@ -47,7 +50,7 @@ impl UsersHandler {
             HandlerKind::Flow(name) => Arc::new(Feeder::new(groups.config(), name)),
         };
         let config = Arc::new(config.clone());
-        Self { kind, config, chain: Chain::default(), names: Arc::default(), groups: groups.clone(), group: None }
+        Self { kind, config, name, chain: Chain::default(), names: Arc::default(), groups: groups.clone(), group: None }
     }
 
     pub fn in_group(&self, group: Option<&str>) -> Self {
@@ -61,7 +64,7 @@ impl UsersHandler {
     /// What it does, after any warnings. `payload` is what is known of its records.
     pub async fn check(&self, payload: Shape) -> Result<String> {
         let HandlerConfig { kind, conditions } = &*self.config;
-        let (remark, result) = self.kind.check(self.setting(None)?).await?;
+        let (remark, result) = self.examine().await?;
         let response = if matches!(kind, HandlerKind::Http(_)) { Shape::of(["status"]) } else { Shape::nothing() };
         let before = HandlerInput::shape(payload);
         let after = before.clone().with("result", result).with("response", response);
@@ -76,7 +79,20 @@ impl UsersHandler {
 
     /// What is known of its result.
     pub async fn result_shape(&self) -> Result<Shape> {
-        Ok(self.kind.check(self.setting(None)?).await?.1)
+        Ok(self.examine().await?.1)
+    }
+
+    async fn examine(&self) -> Result<(String, Shape)> {
+        let setting = self.setting(None)?;
+        if setting.stub().is_some_and(|stub| !stub.has_scratch) {
+            return Ok(("is answered by the scenario".into(), Shape::UNKNOWN));
+        }
+        self.kind.check(setting).await
+    }
+
+    /// A scenario answers each call by itself.
+    fn is_stubbed(&self) -> bool {
+        sandbox::is_on() && self.setting(None).is_ok_and(|setting| setting.stub().is_some())
     }
 
     /// What it would run or send, with card numbers masked.
@@ -106,6 +122,7 @@ impl UsersHandler {
         let group = group.or(self.group.as_deref());
         Ok(Setting {
             handler: &self.config,
+            name: &self.name,
             settings: group.map(|name| groups.group(name)).transpose()?,
             zone: groups.config().zone_of(group),
             needs_result: !self.config.conditions.is_empty() || !self.chain.is_empty(),
@@ -122,7 +139,7 @@ impl Handler for UsersHandler {
     fn batch_size(&self) -> usize {
         // These have no savepoints, and a condition that fails one record must undo that one alone.
         let undoes_all = matches!(self.config.kind, HandlerKind::Case(_) | HandlerKind::Flow(_));
-        if undoes_all && !self.config.conditions.is_empty() { 1 } else { self.kind.batch_size() }
+        if (undoes_all && !self.config.conditions.is_empty()) || self.is_stubbed() { 1 } else { self.kind.batch_size() }
     }
 
     fn keeps_own_time(&self) -> bool {
@@ -131,7 +148,7 @@ impl Handler for UsersHandler {
 
     /// As many as fill the batch, or two where the statements are so quick that it cannot grow.
     fn followers(&self, claimed: &[Claimed]) -> usize {
-        let Some(first) = claimed.first() else { return 0 };
+        let Some(first) = claimed.first().filter(|_| !self.is_stubbed()) else { return 0 };
         let takes = self.setting(first.access_group.as_deref()).is_ok_and(|setting| self.kind.takes_followers(setting));
         let min = if self.batch_size() == BATCH { 2 } else { 0 };
         if takes { (self.batch_size() / claimed.len()).saturating_sub(1).max(min) } else { 0 }

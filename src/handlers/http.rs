@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use humantime::format_duration;
 use reqwest::{
     Method, Response, StatusCode, Url,
-    header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
+    header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER},
 };
 use serde_json::{Map, Value, json};
 
@@ -20,6 +20,7 @@ use super::{
     overflow::Overflow,
     protocol::{MAX_ANSWER_BYTES, envelope, is_plain, judged, may_parse, parsed, unreadable, verdict, without},
     requests::{RequestAttempt, RequestContent},
+    stub,
 };
 use crate::{
     config::HttpConfig,
@@ -30,6 +31,7 @@ use crate::{
         http::{charset, retry_after},
     },
     rules::{Expression, Shape, Template},
+    sandbox::Reply,
 };
 
 /// What is written under a name with one of these in it is not shown.
@@ -47,6 +49,7 @@ pub struct Endpoint {
     definition: String,
 }
 
+#[derive(Clone)]
 struct HttpRequest {
     url: Url,
     headers: HeaderMap,
@@ -74,28 +77,7 @@ impl HandlerImpl for Endpoint {
     fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
         let name = EffectName { local: "ID".into(), installation: "INSTALLATION".into(), legacy_attempt: None };
         let content = self.content(setting, input, &name, 0)?;
-        let HttpRequest { mut url, headers, body } = self.request(setting, input)?.with(&content)?;
-        let is_secret = |name: &str| SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
-        url.set_password(url.password().map(|_| HIDDEN)).ok();
-        let hide = |pair: &str| match pair.split_once('=') {
-            Some((name, _)) if is_secret(name) && self.config.url.template.as_str().contains(pair) => {
-                format!("{name}={HIDDEN}")
-            }
-            _ => pair.into(),
-        };
-        url.set_query(url.query().map(|query| query.split('&').map(hide).collect::<Vec<_>>().join("&")).as_deref());
-        let mut shown = Map::new();
-        for (name, value) in &headers {
-            shown.insert(name.to_string(), decode(value.as_bytes(), None).text.into());
-        }
-        let fixed = self.config.headers.iter().filter(|(_, value)| value.expressions().next().is_none());
-        let written = fixed.filter(|(name, _)| is_secret(name.as_str()));
-        let own = setting.groups.web(setting.group).ok().and_then(|web| web.outline());
-        for (name, scheme) in written.map(|(name, _)| (name.clone(), "")).chain(own) {
-            shown.insert(name.to_string(), format!("{scheme}{HIDDEN}").into());
-        }
-        let body = body.map(|body| parsed(&body));
-        Ok(json!({ "method": self.config.method.as_str(), "url": url, "headers": shown, "body": body }))
+        Ok(self.shown(setting, self.request(setting, input)?.with(&content)?))
     }
 
     async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
@@ -115,7 +97,12 @@ impl HandlerImpl for Endpoint {
         let history = if name.legacy_attempt.is_some() { History::Interrupted } else { input.history };
         let with_history = HandlerInput { history, ..input };
         let attempt = RequestAttempt::begin(work.db(), &name.local, with_history, self.varies(), make).await?;
-        let (answer, was_refused) = match self.send(setting, &request.with(&attempt.content)?, work.timeout()).await {
+        let request = request.with(&attempt.content)?;
+        let sent = match setting.ask_stub(input, || Ok(self.shown(setting, request.clone())))? {
+            Some(reply) => response_of(reply).map(|response| (response, Vec::new())),
+            None => self.send(setting, &request, work.timeout()).await,
+        };
+        let (answer, was_refused) = match sent {
             Ok((response, secrets)) => {
                 let was_refused = is_refusal(response.status());
                 (self.read(response, &secrets, setting, input, work).await, was_refused)
@@ -154,6 +141,31 @@ impl Endpoint {
         let json = config.json.as_ref().map(Expression::to_string);
         let definition = json!([config.method.as_str(), json, own_key(&config).map(Template::as_str)]).to_string();
         Self { config, definition }
+    }
+
+    /// Without its secrets.
+    fn shown(&self, setting: Setting, HttpRequest { mut url, headers, body }: HttpRequest) -> Value {
+        let is_secret = |name: &str| SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
+        url.set_password(url.password().map(|_| HIDDEN)).ok();
+        let hide = |pair: &str| match pair.split_once('=') {
+            Some((name, _)) if is_secret(name) && self.config.url.template.as_str().contains(pair) => {
+                format!("{name}={HIDDEN}")
+            }
+            _ => pair.into(),
+        };
+        url.set_query(url.query().map(|query| query.split('&').map(hide).collect::<Vec<_>>().join("&")).as_deref());
+        let mut shown = Map::new();
+        for (name, value) in &headers {
+            shown.insert(name.to_string(), decode(value.as_bytes(), None).text.into());
+        }
+        let fixed = self.config.headers.iter().filter(|(_, value)| value.expressions().next().is_none());
+        let written = fixed.filter(|(name, _)| is_secret(name.as_str()));
+        let own = setting.groups.web(setting.group).ok().and_then(|web| web.outline());
+        for (name, scheme) in written.map(|(name, _)| (name.clone(), "")).chain(own) {
+            shown.insert(name.to_string(), format!("{scheme}{HIDDEN}").into());
+        }
+        let body = body.map(|body| parsed(&body));
+        json!({ "method": self.config.method.as_str(), "url": url, "headers": shown, "body": body })
     }
 
     /// Whether one record can get different contents.
@@ -295,6 +307,19 @@ impl Endpoint {
         let answer = JudgedAnswer { outcome, result, status: Some(status.as_u16()) };
         Ok(judged(setting, input, answer, error.filter(|_| is_read)))
     }
+}
+
+/// What a scenario's reply would be on the wire.
+fn response_of(reply: Reply) -> Result<Response, Unanswered> {
+    let mut response = hyper::Response::new(stub::written(&reply));
+    if let Some(failure) = reply.failure().cloned() {
+        let wait = failure.retry_after.map(|wait| (RETRY_AFTER, wait.as_secs().into()));
+        response.headers_mut().extend(wait);
+        let status = reply.http_status().and_then(|status| StatusCode::from_u16(status).ok());
+        let may_have_arrived = failure.cause != "http-unreachable";
+        *response.status_mut() = status.ok_or(Unanswered { failure: failure.into(), may_have_arrived })?;
+    }
+    Ok(response.into())
 }
 
 /// Whether its type is that of a document or a picture, which nobody expects to decode.

@@ -6,10 +6,7 @@ use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use fe2o3_amqp::{
     Sender,
-    types::{
-        messaging::{AmqpValue, ApplicationProperties, Header, Message, Outcome as Verdict, Properties},
-        primitives::SimpleValue,
-    },
+    types::messaging::{AmqpValue, ApplicationProperties, Header, Message, Outcome as Verdict, Properties},
 };
 use serde_json::{Value, json};
 
@@ -19,7 +16,7 @@ use crate::{
     engine::{Failure, Outcome, Work},
     model::{EXPRESSION_ERROR, locked},
     outside::{
-        amqp::{AmqpLink, Broker},
+        amqp::{AmqpLink, Broker, value::simple},
         logins,
         socket::within,
     },
@@ -64,6 +61,11 @@ impl HandlerImpl for Producer {
         }
         let messages =
             all.iter().zip(&ids).map(|(input, id)| self.message(setting, *input, id)).collect::<Result<Vec<_>, _>>()?;
+        if let Some((&input, id)) = all.iter().zip(&ids).next()
+            && let Some(reply) = setting.ask_stub(input, || self.show(setting, input))?
+        {
+            return Ok(vec![setting.judge_reply(input, reply, json!({ "message_id": id }))]);
+        }
         let verdicts = match self.send(&broker, messages, broker.config.timeout.min(work.timeout())).await {
             Ok(verdicts) => verdicts,
             // Only the first is charged, so that an outage fails records slowly.
@@ -124,16 +126,7 @@ impl Producer {
         let (body, properties) = self.content(setting, input)?;
         let mut own = ApplicationProperties::default();
         for (name, value) in properties.as_object().ok_or_else(refused)? {
-            let value = match value {
-                Value::Null => SimpleValue::Null,
-                Value::Bool(truth) => (*truth).into(),
-                Value::String(text) => text.as_str().into(),
-                Value::Number(number) => {
-                    number.as_i64().map(Into::into).or(number.as_f64().map(Into::into)).ok_or_else(refused)?
-                }
-                _ => return Err(refused()),
-            };
-            own.insert(name.clone(), value);
+            own.insert(name.clone(), simple(value).ok_or_else(refused)?);
         }
         let properties = Properties {
             message_id: Some(id.to_owned().into()),

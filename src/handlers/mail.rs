@@ -63,6 +63,12 @@ impl HandlerImpl for MailConfig {
         let EffectName { local, installation, .. } = setting.names.of(work.db(), input).await?;
         let id = format!("<{local}.{installation}@{}>", smtp.from.0.email.domain());
         let kept = kept(&id, &to, &subject, &text);
+        let sent = || {
+            Ok(json!({ "from": smtp.from.0.to_string(), "to": to, "subject": subject, "text": text, "message_id": id }))
+        };
+        if let Some(reply) = setting.ask_stub(input, sent)? {
+            return Ok(vec![setting.judge_reply(input, reply, kept)]);
+        }
         let mut message = Message::builder().from(smtp.from.0.clone()).subject(subject).message_id(Some(id.clone()));
         // No machine is to answer it (RFC 3834). Exchange goes by a header of its own.
         for (name, value) in [("Auto-Submitted", "auto-generated"), ("X-Auto-Response-Suppress", "OOF, AutoReply")] {

@@ -25,6 +25,7 @@ mod setting;
 mod sql;
 mod sql_batch;
 mod sql_receipts;
+mod stub;
 #[cfg(test)]
 mod tests;
 pub mod watchdog;
@@ -36,5 +37,5 @@ pub use input::HandlerInput;
 pub use queues::queues;
 pub use requests::{forget_requests, request_pruner};
 pub use schedules::schedules;
-pub use select::{Select, Selected};
+pub use select::{Select, Selected, statements};
 pub use setting::{JudgedAnswer, Setting};

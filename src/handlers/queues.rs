@@ -5,13 +5,15 @@ use std::sync::Arc;
 use super::UsersHandler;
 use crate::{
     engine::{Policy, QueueSpec, USUAL_PAUSE, Workloads, task_fn},
+    model::StubName,
     outside::AccessGroups,
 };
 
 pub fn queues(groups: &Arc<AccessGroups>) -> Workloads {
     let config = groups.config();
     let queues = config.queues.iter().filter_map(|(name, queue)| {
-        let handler = UsersHandler::new(groups, queue.handler.as_ref()?).in_group(queue.access_group.as_deref());
+        let handler = UsersHandler::new(groups, queue.handler.as_ref()?, StubName::of("queues", name))
+            .in_group(queue.access_group.as_deref());
         let handler = handler.then(&queue.on_completed, &queue.on_failed);
         Some(QueueSpec::configured(name.clone(), Policy::USERS, config, Arc::new(handler)))
     });

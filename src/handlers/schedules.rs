@@ -18,7 +18,7 @@ use crate::{
         schedules::{Fired, Firing, ScheduleSpec},
         task_fn,
     },
-    model::{NodeId, QueueName, RecordKind, ScheduleName, State},
+    model::{NodeId, QueueName, RecordKind, ScheduleName, State, StubName},
     outside::AccessGroups,
     store::{Db, Lock, Tx},
 };
@@ -29,7 +29,8 @@ pub fn schedules(groups: &Arc<AccessGroups>, permits: &Arc<Semaphore>) -> Worklo
     let mut work = Workloads::default();
     for (name, schedule) in &config.schedules {
         let Some(handler) = &schedule.handler else { continue };
-        let handler = UsersHandler::new(groups, handler).in_group(schedule.access_group.as_deref());
+        let handler = UsersHandler::new(groups, handler, StubName::of("schedules", name))
+            .in_group(schedule.access_group.as_deref());
         let handler = handler.then(&schedule.on_completed, &schedule.on_failed);
         let queue = QueueName::of_schedule(name);
         let every_node = schedule.every_node;

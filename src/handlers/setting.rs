@@ -8,7 +8,7 @@ use super::{input::HandlerInput, naming::Names};
 use crate::{
     config::{AccessGroup, HandlerConfig, OnCondition},
     engine::{Claimed, Failure, Outcome},
-    model::{CONDITION_ERROR, Zone},
+    model::{CONDITION_ERROR, StubName, Zone},
     outside::AccessGroups,
     rules::{Expression, ExpressionError, Scope},
 };
@@ -40,6 +40,7 @@ impl From<Failure> for JudgedAnswer {
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub handler: &'a HandlerConfig,
+    pub name: &'a StubName,
     pub groups: &'a AccessGroups,
     pub group: Option<&'a str>,
     pub settings: Option<&'a AccessGroup>,

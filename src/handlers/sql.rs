@@ -11,12 +11,13 @@ use std::{
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::{
     HandlerInput, JudgedAnswer, Setting,
     kind::HandlerImpl,
+    select::statements,
     sql_batch::{BatchFault, SqlBatch},
     sql_receipts::{self, Keeping},
 };
@@ -26,6 +27,7 @@ use crate::{
     model::{Backoff, sql_text::starts_with},
     outside::{Database, lock_order},
     rules::Shape,
+    sandbox,
     store::{Db, DbQuestion, Described, Parameters},
 };
 
@@ -86,12 +88,20 @@ impl HandlerImpl for Statements {
     }
 
     fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
-        let values: Map<_, _> =
-            self.values(setting, input)?.into_iter().zip(1..).map(|(value, at)| (format!("${at}"), value)).collect();
-        Ok(json!({ "statements": self.config.statements, "values": values }))
+        Ok(statements(&self.config.statements, self.values(setting, input)?))
     }
 
     async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
+        if let Some(&input) = all.first().filter(|_| sandbox::is_on()) {
+            if let Some(reply) = setting.ask_stub(input, || self.show(setting, input))? {
+                return Ok(vec![setting.judge_reply(input, reply, Value::Null)]);
+            }
+            // On SQLite it would reach another file.
+            if self.config.statements.iter().flat_map(|text| text.split(';')).any(|text| starts_with(text, &["attach"]))
+            {
+                sandbox::forbid(|| "attach a database".into())?;
+            }
+        }
         let answers = self.apply(setting, work, all).await?;
         if answers.iter().any(JudgedAnswer::has_failed) {
             self.described.lock().await.clear();

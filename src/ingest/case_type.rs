@@ -20,7 +20,9 @@ use crate::config::{Config, ListenerKind};
 use crate::engine::{CaseRequest, CaseType, EngineTx, PeriodicTask, QueueSpec, Workloads, cases::AnyCase};
 use crate::flows::{self, Flows};
 use crate::listeners::{folder::FileArrival, identity::Sources};
-use crate::model::{Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, DAY, Node, Rule, Target, mask_cards};
+use crate::model::{
+    Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, DAY, Node, Rule, Target, Time, mask_cards,
+};
 use crate::outside::{AccessGroups, folder::FileName};
 use crate::store::{Db, Tx};
 
@@ -55,6 +57,14 @@ impl CaseType for Ingestions {
             work.tasks.push(case_files::sweeper(&self.db, folder));
         }
         work
+    }
+
+    async fn timers(&self, tx: &mut Tx) -> Result<Vec<Time>> {
+        let cases = Ingestion::with_status(tx, CaseKind::Ingest, CaseStatus::Active).await?;
+        let deadline = |case: Ingestion| {
+            Some(case.progress.since + FileListener::named(&self.config, &case.progress.listener).ok()?.deadline())
+        };
+        Ok(cases.into_iter().filter_map(deadline).collect())
     }
 
     /// Reads each manifest's process type. An older manifest that has just been completed takes its place in line first.

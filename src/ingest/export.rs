@@ -72,7 +72,7 @@ pub async fn export_rejects(
             None => blocking(move || rows::open(&own, &input, &own.settings.format)).await??,
         };
         has_trailer |= table.has_trailer();
-        let path = folder.join(format!("{id}-{}.rejects.{}", stem(&name), table.extension()));
+        let path = crate::sandbox::place(folder).join(format!("{id}-{}.rejects.{}", stem(&name), table.extension()));
         said.push(blocking(move || write(table, &lines, path)).await??);
     }
     said.extend(has_trailer.then(|| "The trailer is that of the whole file, so correct its totals too.".into()));

@@ -34,12 +34,13 @@ impl FileListener {
         config.listeners.iter().filter_map(|(name, ListenerConfig { common, own })| {
             let SourceConfig::Folder(settings) = own else { return None };
             let folder = Folder::root(config, settings.repository.as_ref()).join(&settings.folder);
+            let downloads = settings.repository.as_ref().and_then(|name| config.download_folder(name));
             Some(Self {
                 name: name.clone(),
                 common: common.clone(),
                 settings: (**settings).clone(),
                 folder,
-                downloads: settings.repository.as_ref().and_then(|name| config.download_folder(name)),
+                downloads: downloads.filter(|_| !crate::sandbox::is_on()),
                 config: config.clone(),
             })
         })

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::config::{Address, HandlerConfig};
 use crate::engine::{NewRecord, Policy, QueueSpec};
 use crate::handlers::UsersHandler;
-use crate::model::{QueueName, mask_cards, printable};
+use crate::model::{QueueName, StubName, mask_cards, printable};
 use crate::outside::AccessGroups;
 
 const HANDLER: &str = "mail = { to = '{{ to }}', subject = '{{ subject }}', text = '{{ body }}' }";
@@ -24,6 +24,6 @@ pub fn letter(to: &Address, subject: &str, body: &str) -> NewRecord {
 
 pub fn queue(groups: &Arc<AccessGroups>) -> Option<QueueSpec> {
     let handler = toml::from_str::<HandlerConfig>(HANDLER).ok().filter(|_| groups.config().smtp.is_some())?;
-    let handler = Arc::new(UsersHandler::new(groups, &handler));
+    let handler = Arc::new(UsersHandler::new(groups, &handler, StubName::of("queues", QueueName::mail())));
     Some(QueueSpec::configured(QueueName::mail(), POLICY, groups.config(), handler))
 }

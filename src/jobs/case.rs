@@ -15,12 +15,14 @@ use crate::{
         records::bulk,
     },
     handlers::{Select, UsersHandler},
+    model::StubName,
     model::{
         AutoComplete, CaseId, CaseStatus, DAY, Fingerprint, JobParameters, QueueName, RecordKind, State, Status, Time,
         Zone,
     },
     outside::AccessGroups,
     rules::Shape,
+    sandbox::Stub,
     store::{self, Tx},
 };
 
@@ -115,6 +117,14 @@ impl Job {
     /// Its time to auto-complete has come, and it has yet to.
     pub fn is_overdue(&self, now: Time) -> bool {
         self.completed_at.is_none() && matches!(self.parameters.auto_complete, Some(AutoComplete::At(at)) if at <= now)
+    }
+
+    /// When [`Job::next`] may change by itself. A dry case's next selection is left out, as it is only a poll.
+    pub fn timers(&self, now: Time, zone: Zone) -> impl Iterator<Item = Time> {
+        let JobParameters { auto_complete, keep_days, off_hours, .. } = self.parameters;
+        let end = if let Some(AutoComplete::At(at)) = auto_complete { Some(at) } else { None };
+        let opens = off_hours.and_then(|hours| hours.end(now, zone));
+        [end, opens, self.completed_at.map(|at| at + DAY * keep_days)].into_iter().flatten()
     }
 
     /// What an active case does as its records finish.
@@ -251,18 +261,28 @@ pub fn payload(job: &str, case: Option<CaseId>, parameters: &JobParameters, row:
     format!(r#"{{"job":{},"case":{}{row}{set}}}"#, json!(job), json!(case))
 }
 
-pub async fn select(groups: &AccessGroups, job: &JobConfig, parameters: &JobParameters) -> Result<Option<Select>> {
+pub async fn select(
+    groups: &AccessGroups,
+    name: &str,
+    job: &JobConfig,
+    parameters: &JobParameters,
+) -> Result<Option<Select>> {
     let Some(text) = &job.select else { return Ok(None) };
-    let database = groups.database(parameters.access_group.as_deref()).await?;
-    Select::new(&database.db, text, Some(&job.key), &job.parameters, &parameters.set).await.map(Some)
+    let group = parameters.access_group.as_deref();
+    let database = groups.database(group).await?;
+    let stub = Stub::new(&StubName::of_select("jobs", name)).map(|stub| stub.in_group(group));
+    Select::new(&database.db, text, Some(&job.key), &job.parameters, &parameters.set, stub).await.map(Some)
 }
 
-pub fn handler(groups: &Arc<AccessGroups>, job: &JobConfig) -> UsersHandler {
-    UsersHandler::new(groups, &job.handler).then(&job.on_completed, &job.on_failed)
+pub fn handler(groups: &Arc<AccessGroups>, name: &str, job: &JobConfig) -> UsersHandler {
+    UsersHandler::new(groups, &job.handler, StubName::of("jobs", name)).then(&job.on_completed, &job.on_failed)
 }
 
 /// What is known of that payload.
 pub fn shape(job: &JobConfig, select: Option<&Select>) -> Shape {
-    let row = select.map_or_else(Shape::nothing, |select| Shape::of(select.columns()));
+    let row = match select.map(Select::columns) {
+        Some([]) => Shape::UNKNOWN,
+        columns => columns.map_or_else(Shape::nothing, Shape::of),
+    };
     Shape::of(["job", "case"]).with("row", row.clone()).with("parameters", Shape::of(&job.parameters)).or(row)
 }

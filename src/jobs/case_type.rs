@@ -64,6 +64,16 @@ impl CaseType for BatchJobs {
         }
     }
 
+    async fn timers(&self, tx: &mut Tx) -> Result<Vec<Time>> {
+        let mut timers = Vec::new();
+        for status in [CaseStatus::Active, CaseStatus::PendingCompletion] {
+            for case in JobCase::with_status(tx, CaseKind::Job, status).await? {
+                timers.extend(case.progress.timers(tx.now(), self.0.config().timezone));
+            }
+        }
+        Ok(timers)
+    }
+
     /// The case selects its keys, and completes when it is done. The data may have an `access_group` and `parameters`.
     async fn open(&self, tx: &mut EngineTx, name: &str, data: Value, by: &str) -> Result<CaseId> {
         let job = definition(self.0.config(), name)?;
@@ -152,9 +162,9 @@ impl CaseType for BatchJobs {
     async fn check(&self) -> Vec<(String, Result<String>)> {
         let mut lines = Vec::new();
         for (name, job) in &self.0.config().jobs {
-            let select = select(&self.0, job, &defaults(self.0.config(), job.access_group.clone())).await;
+            let select = select(&self.0, name, job, &defaults(self.0.config(), job.access_group.clone())).await;
             let shape = select.as_ref().map_or(Shape::UNKNOWN, |select| shape(job, select.as_ref()));
-            let checked = handler(&self.0, job).in_group(job.access_group.as_deref()).check(shape).await;
+            let checked = handler(&self.0, name, job).in_group(job.access_group.as_deref()).check(shape).await;
             lines.push((format!("job {name}"), checked));
             if let Some(select) = select.transpose() {
                 lines.push((format!("select of job {name}"), select.map(|_| "it yields keys".into())));

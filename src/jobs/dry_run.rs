@@ -28,7 +28,7 @@ async fn selected(
     parameters: &JobParameters,
     source: Option<JobKeys>,
 ) -> Result<(i64, Vec<Key>)> {
-    match select(groups, definition(groups.config(), job)?, parameters).await? {
+    match select(groups, job, definition(groups.config(), job)?, parameters).await? {
         Some(select) => {
             let mask = groups.config().queue(&QueueName::jobs()).mask;
             distinct(Some(JobKeys::of_select(select, mask).await?), source)
@@ -73,7 +73,8 @@ pub async fn dry_run(groups: &Arc<AccessGroups>, prepared: Prepared) -> Result<D
         has_row: true,
         ..HandlerInput::new(RecordId(id), payload)
     });
-    let outcomes = handler(groups, job).in_group(group).rehearse(&Vec::from_iter(inputs), STATEMENT_LIMIT).await?;
+    let outcomes =
+        handler(groups, &prepared.job, job).in_group(group).rehearse(&Vec::from_iter(inputs), STATEMENT_LIMIT).await?;
     let outcomes: Vec<_> = outcomes.into_iter().map(in_words).collect();
     let totals = [Status::Completed, Status::Skipped, Status::Investigate, Status::Failed]
         .map(|status| (outcomes.iter().filter(|(found, _)| *found == status).count() as i64, status));

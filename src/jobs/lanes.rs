@@ -30,7 +30,7 @@ pub struct ActiveCases {
 
 impl ActiveCases {
     pub fn new(groups: &Arc<AccessGroups>, immediate: bool) -> Self {
-        let handlers = groups.config().jobs.iter().map(|(name, job)| (name.clone(), handler(groups, job)));
+        let handlers = groups.config().jobs.iter().map(|(name, job)| (name.clone(), handler(groups, name, job)));
         Self { groups: groups.clone(), handlers: handlers.collect(), immediate }
     }
 

@@ -116,8 +116,9 @@ async fn checked(
         }
     };
     let unsound = |error: anyhow::Error| refusal(JobField::Job)(error.context(format!("job {name}")));
-    let select = select(groups, job, &parameters).await.map_err(unsound)?;
-    let handler = handler(groups, job).in_group(group).check(shape(job, select.as_ref())).await.map_err(unsound)?;
+    let select = select(groups, name, job, &parameters).await.map_err(unsound)?;
+    let handler =
+        handler(groups, name, job).in_group(group).check(shape(job, select.as_ref())).await.map_err(unsound)?;
     let mut lines = describe_parameters(&parameters, now, zone);
     lines.push(format!("Handler: {handler} (definition {})", job.fingerprint));
 

@@ -46,7 +46,7 @@ impl Selector {
         let config = self.0.config();
         let parameters = &case.progress.parameters;
         let job = config.jobs.get(&case.name).with_context(unknown)?;
-        let select = select(&self.0, job, parameters).await?;
+        let select = select(&self.0, &case.name, job, parameters).await?;
         let select = select.with_context(|| format!("[jobs.{}] no longer has a select; put it back", case.name))?;
         JobKeys::of_select(select, config.queue(&QueueName::jobs()).mask).await
     }

@@ -94,7 +94,7 @@ impl PeriodicTask for Intake {
             }
             // A source that needs no polling has done its waiting in the fetch.
             Some(_) if state.is_ok() && watch.held.is_none() => {}
-            _ if self.pause().is_zero() => tokio::time::sleep(WAIT).await,
+            _ if self.pause().is_zero() && !crate::sandbox::is_on() => tokio::time::sleep(WAIT).await,
             _ => {}
         }
         state

@@ -12,6 +12,7 @@ mod intake;
 mod jms;
 mod leases;
 mod repeats;
+mod simulated;
 mod source;
 mod table;
 mod taking;
@@ -29,6 +30,7 @@ use crate::{
     model::SourceId,
     outside::AccessGroups,
     rules::Expression,
+    sandbox,
     store::Db,
 };
 
@@ -54,6 +56,10 @@ pub fn all(groups: &Arc<AccessGroups>, case_types: &CaseTypes) -> Result<Vec<Arc
             SourceConfig::Http(own) => Box::new(http::Hook::new(config, own)),
             SourceConfig::Email(own) => Box::new(email::Inbox::new(config, common, own)),
             SourceConfig::Jms(own) => Box::new(jms::Subscription::new(config, own)?),
+        };
+        let source = match sandbox::current().filter(|_| source.mode() != ListenerMode::Files) {
+            Some(sandbox) => Box::new(simulated::SimulatedSource { name: name.clone(), real: source, sandbox }),
+            None => source,
         };
         let mode = source.mode();
         let key = common.key.as_ref().filter(|_| mode != ListenerMode::Files).map(|key| key.parse()).transpose()?;

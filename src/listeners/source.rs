@@ -12,6 +12,7 @@ use crate::{
     model::{Excess, Provenance, RecordId, SourceId, key_text},
     outside::folder::{FileName, Version},
     rules::{Expression, Scope},
+    sandbox::SimulatedDelivery,
 };
 
 /// How long a fetch waits where deliveries come by themselves.
@@ -37,6 +38,18 @@ pub trait Source: Send + Sync {
     async fn check(&self) -> Result<String>;
 
     async fn open(&self, id: &SourceId) -> Result<Box<dyn SourceSession>>;
+
+    /// For a scenario. `None` if the source itself lies inside the sandbox, and can be opened.
+    fn simulation(&self, _id: &SourceId) -> Option<Box<dyn Simulation>> {
+        None
+    }
+}
+
+/// What reads a scenario's deliveries as one kind of listener would.
+#[async_trait]
+pub trait Simulation: Send {
+    /// The error is for a delivery that such a source could not have had.
+    async fn read(&mut self, delivery: &SimulatedDelivery, work: &Work) -> Result<Fetched>;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

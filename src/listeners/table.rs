@@ -15,7 +15,9 @@ use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::source::{Fetched, Message, Source, SourceSession, Taken, digest, from_hex, over_limit, unreadable};
+use super::source::{
+    Fetched, Message, Simulation, Source, SourceSession, Taken, digest, from_hex, over_limit, unreadable,
+};
 use crate::{
     config::{OutboxConfig, OutboxMark},
     engine::{
@@ -24,6 +26,7 @@ use crate::{
     },
     model::{JsonSize, Provenance, SourceId, TraceKind, counted, raw},
     outside::{AccessGroups, Database, lock_order},
+    sandbox::{self, SimulatedDelivery},
     store::{Db, DbCommand, DbQuestion, Described, DriverSpec, Parameters, StoreError, Tx, literal, sql},
 };
 
@@ -160,6 +163,25 @@ impl Source for Outbox {
     async fn open(&self, _: &SourceId) -> Result<Box<dyn SourceSession>> {
         let database = self.groups.database(self.config.access_group.as_deref()).await?;
         Ok(Box::new(Taking { outbox: self.clone(), database, user_tx: None, reserved: Reservation::default() }))
+    }
+
+    fn simulation(&self, _: &SourceId) -> Option<Box<dyn Simulation>> {
+        let has_table = sandbox::current()?.has_scratch(self.config.access_group.as_deref());
+        if has_table { None } else { Some(Box::new(self.clone())) }
+    }
+}
+
+#[async_trait]
+impl Simulation for Outbox {
+    async fn read(&mut self, delivery: &SimulatedDelivery, _: &Work) -> Result<Fetched> {
+        ensure!(delivery.content.is_object(), "a row is a table of its columns");
+        let provenance = Provenance::new(TraceKind::Row, &format!("{} of {}", delivery.number, self.config.table));
+        let row = Message {
+            payloads: vec![delivery.content.to_string()],
+            provenance: Some(provenance),
+            ..Message::default()
+        };
+        Ok(Fetched { messages: vec![row], ..Fetched::default() })
     }
 }
 

@@ -86,6 +86,10 @@ macro_rules! name {
 
 name!(QueueName);
 name!(AlertId);
+name!(
+    /// What a scenario answers for, such as `queues.score` or `flows.Offers.lookup`.
+    StubName
+);
 name!(ScheduleName);
 name!(
     /// Names a key that seals card numbers, and tells nothing of it.
@@ -122,6 +126,18 @@ impl ScheduleName {
     /// As a Visa queue type's is.
     pub fn is_batchqs_own(&self) -> bool {
         self.as_str().contains('/')
+    }
+}
+
+impl StubName {
+    /// That of a section's own handler, such as `queues.score`.
+    pub fn of(kind: &str, name: impl fmt::Display) -> Self {
+        format!("{kind}.{name}").as_str().into()
+    }
+
+    /// That of a job's or a flow's select.
+    pub fn of_select(kind: &str, name: &str) -> Self {
+        Self::of(kind, format_args!("{name}.select"))
     }
 }
 

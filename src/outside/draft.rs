@@ -14,6 +14,8 @@ use nix::{
 };
 use tempfile::TempPath;
 
+use crate::sandbox;
+
 pub struct FileDraft {
     file: File,
     hidden: PathBuf,
@@ -30,6 +32,9 @@ pub enum Finished {
 impl FileDraft {
     /// `hidden` is in the folder where it is to appear, and replaces any file of that name.
     pub fn begin(hidden: &Path, mode: u32) -> io::Result<Self> {
+        if sandbox::current().is_some_and(|sandbox| !hidden.starts_with(&sandbox.folder)) {
+            sandbox::forbid(|| format!("write {}", hidden.display())).map_err(io::Error::other)?;
+        }
         let options = File::options().write(true).mode(mode).clone();
         fs::remove_file(hidden).ok();
         match options.clone().custom_flags(OFlag::O_TMPFILE.bits()).open(hidden.parent().unwrap_or(hidden)) {

@@ -15,11 +15,13 @@ use crate::{
     config::{Certificates, WebAddress},
     files::certificates::provider,
     model::{DAY, Time, charset_of},
+    sandbox,
 };
 
 /// A redirect is never followed: it could lead the body and the credentials anywhere.
 /// It asks for gzip, and unpacks an answer only as far as that is read.
 pub fn client_builder(address: &WebAddress, certificates: &Certificates) -> Result<ClientBuilder> {
+    sandbox::forbid(|| format!("call {address}"))?;
     // It fails only where one is installed already.
     provider().install_default().ok();
     let builder = Client::builder()

@@ -10,6 +10,7 @@ use crate::{
     config::{Config, SmtpConfig, SmtpTls},
     engine::cluster::nodes,
     files::certificates::named_authorities,
+    sandbox,
 };
 
 /// The server's refusals of a user and a password (RFC 4954).
@@ -36,6 +37,7 @@ fn password(config: &Config, smtp: &SmtpConfig) -> Result<String> {
 
 /// Built for each use, so that a changed password or certificate needs no restart.
 pub fn transport(config: &Config, smtp: &SmtpConfig) -> Result<AsyncSmtpTransport<Tokio1Executor>> {
+    sandbox::forbid(|| format!("connect to {}", smtp.host))?;
     let parameters = || {
         let mut tls = TlsParameters::builder(smtp.host.clone());
         if let Some(file) = &smtp.ca_cert {

@@ -13,6 +13,7 @@ use super::tls;
 use crate::{
     config::{Certificates, ServerAddress},
     model::span,
+    sandbox,
 };
 
 pub trait Stream: AsyncRead + AsyncWrite + Debug + Send + Unpin {}
@@ -29,6 +30,7 @@ impl Drop for Cord {
 }
 
 pub async fn connect(address: &ServerAddress, certificates: &Certificates) -> Result<(Box<dyn Stream>, Cord)> {
+    sandbox::forbid(|| format!("connect to {}", address.host))?;
     let config = address.has_tls.then(|| tls::client(certificates)).transpose()?;
     let plain = TcpStream::connect((address.host.as_str(), address.port)).await.context("cannot connect")?;
     plain.set_nodelay(true)?;

@@ -21,7 +21,8 @@ use crate::{
     config::Config,
     engine::Workloads,
     handlers::request_pruner,
-    model::Session,
+    model::{Session, Time},
+    sandbox::Point,
     store::{Db, Upgrade},
 };
 
@@ -95,6 +96,22 @@ impl Service {
     /// What a node does before it runs a configuration.
     pub async fn claim_database(&self) -> Result<()> {
         checks::environment::claim(&self.db, &self.config, Some(&self.session.user)).await
+    }
+
+    /// For a scenario's clock: the times at which the case types and the listeners have something to do.
+    pub async fn timers(&self) -> Result<Vec<Time>> {
+        let mut tx = self.db.read().await?;
+        let hours = self.config.listeners.values().filter_map(|listener| listener.common.off_hours);
+        let mut timers = Vec::from_iter(hours.filter_map(|hours| hours.end(tx.now(), self.config.timezone)));
+        for case_type in &self.case_types.0 {
+            timers.extend(case_type.timers(&mut tx).await?);
+        }
+        Ok(timers)
+    }
+
+    /// All that a scenario can reach.
+    pub fn points(&self) -> Vec<Point> {
+        self.case_types.0.iter().flat_map(|case_type| case_type.points()).collect()
     }
 
     /// All that a node is to run, if one of these types is fit to.

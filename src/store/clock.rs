@@ -5,10 +5,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::model::{Time, locked};
+use crate::{
+    model::{Time, locked},
+    sandbox,
+};
 
-/// The last reading, carried forward by the monotonic clock.
-pub struct Clock(Mutex<ClockReading>, Instant);
+/// The last reading, carried forward by the monotonic clock. A sandbox has its own time.
+pub struct Clock {
+    reading: Mutex<ClockReading>,
+    started: Instant,
+    started_in_sandbox: Time,
+}
 
 struct ClockReading {
     time: Time,
@@ -19,24 +26,27 @@ struct ClockReading {
 
 impl Clock {
     pub fn new() -> Self {
-        Self(
-            Mutex::new(ClockReading { time: chrono::Utc::now().into(), taken: Instant::now(), ahead: Duration::ZERO }),
-            Instant::now(),
-        )
+        let started = Instant::now();
+        let reading = ClockReading { time: chrono::Utc::now().into(), taken: started, ahead: Duration::ZERO };
+        Self { reading: reading.into(), started, started_in_sandbox: sandbox::now().unwrap_or_default() }
     }
 
     fn reading(&self) -> MutexGuard<'_, ClockReading> {
-        locked(&self.0)
+        locked(&self.reading)
     }
 
     pub fn now(&self) -> Time {
+        if let Some(simulated) = sandbox::now() {
+            return simulated;
+        }
         let reading = self.reading();
         reading.time + reading.taken.elapsed() + reading.ahead
     }
 
     /// Time that has really passed, whatever any clock was set to.
     pub fn uptime(&self) -> Duration {
-        self.1.elapsed() + self.reading().ahead
+        sandbox::now()
+            .map_or_else(|| self.started.elapsed() + self.reading().ahead, |now| now.since(self.started_in_sandbox))
     }
 
     /// A reading that was slow to arrive only corrects a clock that it proves wrong.

@@ -84,7 +84,11 @@ impl Tx {
     }
 
     pub async fn renew_installation(&mut self) -> Result<()> {
-        self.execute(sql!("UPDATE bq_identity SET id = $1", rand::random::<u64>().to_string()).raw()).await.map(drop)
+        self.set_installation(&rand::random::<u64>().to_string()).await
+    }
+
+    pub async fn set_installation(&mut self, id: &str) -> Result<()> {
+        self.execute(sql!("UPDATE bq_identity SET id = $1", id).raw()).await.map(drop)
     }
 
     pub async fn server_is_read_only(&mut self) -> Result<bool> {

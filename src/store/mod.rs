@@ -23,6 +23,7 @@ mod redact;
 mod relay;
 pub mod reseal;
 mod schema;
+pub mod scratch;
 mod scrub;
 mod seal;
 mod seal_check;
@@ -56,12 +57,15 @@ pub(crate) use sql::{rows, sql};
 pub use tx::Tx;
 pub use user_sql::{Described, Parameters, Returned};
 
-use crate::config::DatabaseUrl;
+use crate::{config::DatabaseUrl, sandbox};
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
 /// The list of drivers.
 async fn connect(url: &DatabaseUrl, purpose: driver::Purpose) -> Result<Arc<dyn Driver>> {
+    if sandbox::current().is_some_and(|sandbox| !sandbox.databases.contains(&url.to_string())) {
+        sandbox::forbid(|| format!("open {url}")).map_err(|error| StoreError::Refused(error.to_string()))?;
+    }
     Ok(match url {
         DatabaseUrl::Sqlite(path) => Arc::new(sqlite::Sqlite::connect(path, purpose).await?),
         DatabaseUrl::Postgres(url) => Arc::new(postgres::Postgres::connect(url, purpose).await?),

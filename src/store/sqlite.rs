@@ -86,7 +86,7 @@ impl Sqlite {
         let is_own = matches!(purpose, Purpose::Engine);
         let options = SqliteConnectOptions::new()
             .filename(path)
-            .synchronous(SqliteSynchronous::Full)
+            .synchronous(if crate::sandbox::is_on() { SqliteSynchronous::Off } else { SqliteSynchronous::Full })
             .row_buffer_size(1024)
             .disable_statement_logging();
         let readers = pool_options(8).connect_with(options.clone().pragma("query_only", "on")).await?;

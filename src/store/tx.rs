@@ -335,7 +335,7 @@ impl Tx {
         let has_one_writer = self.db.spec().has_one_writer;
         let began = self.began;
         self.commit().await?;
-        if has_one_writer {
+        if has_one_writer && !crate::sandbox::is_on() {
             tokio::time::sleep(began.elapsed().min(Duration::from_millis(10))).await;
         }
         Ok(())

@@ -24,6 +24,13 @@ pub struct Described {
     pub(super) types: Vec<Option<ParameterType>>,
 }
 
+impl Described {
+    /// For a query that no database has seen.
+    pub fn of_columns(columns: Vec<String>) -> Self {
+        Self { columns, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct ParameterType {
     /// The database's number for it.

@@ -12,16 +12,19 @@ use super::{
     hold, levels, pages,
     process::Processor,
     read::QueueReader,
-    reread::reread,
+    reread::{self, reread},
     words,
 };
 use crate::{
+    config::Timing,
     config::{Config, ConfigError},
     engine::{
         CaseRequest, CaseType, EngineTx, PeriodicTask, Policy, QueueSpec, USUAL_PAUSE, Workloads, cases::AnyCase,
         maintenance::verify::Invariant, schedules::ScheduleSpec, serves, task_fn,
     },
+    model::Time,
     model::{Attention, Case, CaseAction, CaseDetail, CaseId, CaseKind, Node, VisaDetail, counted},
+    sandbox::{self, Point},
     store::{Db, Tx},
 };
 
@@ -47,7 +50,9 @@ impl CaseType for Reads {
             let node_types = config.queue(&connection.queue()).node_types;
             for queue_type in &settings.queues {
                 let firing = Arc::new(OpenCase { connection: connection.clone(), queue_type: queue_type.clone() });
-                let timing = settings.timing_of(queue_type, config.timezone);
+                // A scenario has a queue read when it delivers to it, which spares it thousands of empty reads.
+                let timing =
+                    if sandbox::is_on() { Timing::Never } else { settings.timing_of(queue_type, config.timezone) };
                 let name = connection.schedule(queue_type);
                 work.schedules.push(ScheduleSpec::new(name, timing, config.timezone, &node_types, firing));
             }
@@ -65,6 +70,19 @@ impl CaseType for Reads {
             work.tasks.push(task_fn("service levels", USUAL_PAUSE, db, move |db| levels::escalate(db, config.clone())));
         }
         work
+    }
+
+    async fn timers(&self, tx: &mut Tx) -> Result<Vec<Time>> {
+        let mut timers = levels::timers(tx, &self.config).await?;
+        for connection in VisaEndpoint::all(&self.config) {
+            timers.extend(hold::current(tx, &connection).await?.map(|hold| hold.until));
+            timers.extend(reread::next(tx, &connection).await?.map(|(at, _)| at));
+        }
+        Ok(timers)
+    }
+
+    fn points(&self) -> Vec<Point> {
+        self.tables.rules().map(|rules| rules.points(&self.config.decision_tables)).unwrap_or_default()
     }
 
     fn is_ready(&self, node_types: &[String]) -> Result<()> {

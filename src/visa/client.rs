@@ -9,11 +9,13 @@ use serde_json::{Value, json};
 use super::{
     VisaEndpoint,
     reply::{QueuePage, VisaReply},
+    stub,
 };
 use crate::{
     config::VisaConnection,
     model::{Backoff, Role, Sid, storable},
     outside::http::{charset, client_builder, retry_after},
+    sandbox::{self, Stub},
 };
 
 const TRIES: u32 = 3;
@@ -21,9 +23,14 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const MAX_REPLY_BYTES: usize = 32 << 20;
 
 pub struct Client {
-    http: reqwest::Client,
+    transport: Transport,
     settings: VisaConnection,
     password: String,
+}
+
+enum Transport {
+    Http(reqwest::Client),
+    Stub(Stub, Box<VisaEndpoint>),
 }
 
 /// Why a call failed, in plain words. It never quotes a reply, which may hold card numbers.
@@ -53,12 +60,23 @@ impl Client {
     /// Reads the password and the certificates, so that each case uses the current ones.
     pub fn new(connection: &VisaEndpoint) -> Result<Self> {
         let settings = connection.settings.clone();
+        if let Some(stub) = Stub::new(&stub::name(&connection.name)) {
+            return Ok(Self {
+                transport: Transport::Stub(stub, connection.clone().into()),
+                settings,
+                password: String::new(),
+            });
+        }
         let password =
             connection.config.password(settings.password_env.as_deref(), settings.password_file.as_deref())?;
         let certificates =
             connection.config.certificates([&settings.client_cert, &settings.client_key, &settings.ca_cert]);
         let builder = client_builder(&settings.url, &certificates)?.timeout(settings.timeout);
-        Ok(Self { http: builder.build().context("the certificates cannot be used")?, settings, password })
+        Ok(Self {
+            transport: Transport::Http(builder.build().context("the certificates cannot be used")?),
+            settings,
+            password,
+        })
     }
 
     pub async fn read(&self, queue_type: &str, page: i64) -> Result<QueuePage, CallError> {
@@ -81,10 +99,17 @@ impl Client {
         let body = json!({ "RequestHeader": header, "RequestData": data }).to_string();
         let mut tried = 1;
         loop {
-            match self.try_once(operation, &body).await {
+            let reply = match &self.transport {
+                Transport::Http(http) => self.try_once(http, operation, &body).await,
+                Transport::Stub(own, connection) => match stub::call(own, connection, operation, &data) {
+                    Ok((status, reply)) => self.judge(status, VisaReply::parse(reply.to_string().as_bytes(), None)),
+                    Err(failure) => Err(CallError::passing(failure.error)),
+                },
+            };
+            match reply {
                 Err(CallError { retry: Some(min), .. }) if tried < TRIES => {
                     let pause = Backoff::doubling(self.settings.retry_delay, LONGEST_PAUSE).after_failures(tried);
-                    tokio::time::sleep(pause.max(min).min(LONGEST_PAUSE)).await;
+                    sandbox::sleep(pause.max(min).min(LONGEST_PAUSE)).await;
                     tried += 1;
                 }
                 other => return other,
@@ -92,10 +117,10 @@ impl Client {
         }
     }
 
-    async fn try_once(&self, operation: &str, body: &str) -> Result<VisaReply, CallError> {
+    async fn try_once(&self, http: &reqwest::Client, operation: &str, body: &str) -> Result<VisaReply, CallError> {
         let mut url = self.settings.url.0.clone();
         url.set_path(&format!("{}/{}", url.path().trim_end_matches('/'), operation.trim_start_matches('/')));
-        let request = self.http.post(url).basic_auth(&self.settings.user, Some(&self.password)).body(body.to_owned());
+        let request = http.post(url).basic_auth(&self.settings.user, Some(&self.password)).body(body.to_owned());
         let request =
             request.header(header::CONTENT_TYPE, "application/json").header(header::ACCEPT, "application/json");
         let mut response = request.send().await.map_err(|error| self.unreachable(error))?;

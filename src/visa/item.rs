@@ -11,7 +11,7 @@ const SECRETS: [&str; 3] = ["AccountNumber", "Token", "ConsumerAccountNumber"];
 /// One in ten of these passes for a card number by chance.
 const IDS: [&str; 6] =
     ["BatchQueueItemSID", "VisaCaseNumber", "MemberCaseNumber", "ARN", "RetrievalReferenceNumber", "RejectID"];
-const FORMATS: [&str; 4] = ["FormatDQueueItem", "FormatSQueueItem", "FormatTQueueItem", "FormatRQueueItem"];
+pub(super) const FORMATS: [&str; 4] = ["FormatDQueueItem", "FormatSQueueItem", "FormatTQueueItem", "FormatRQueueItem"];
 
 pub struct VisaItem {
     pub format: String,

@@ -35,6 +35,19 @@ pub async fn past(
     tx.one(sql!(select, assignment, level.assigned_by(config, limit, tx.now()), max)).await
 }
 
+/// When the first dispute at each assignment reaches each limit.
+pub(super) async fn timers(tx: &mut Tx, config: &Config) -> store::Result<Vec<Time>> {
+    let mut timers = Vec::new();
+    for assignment in config.service_levels.keys() {
+        for passed in [0_i64, 1] {
+            let first = "SELECT min(assigned_at) FROM bq_disputes WHERE assignment = $1 AND escalated = $2";
+            let first: Option<Time> = tx.one(sql!(first, assignment, passed)).await?;
+            timers.extend(first.into_iter().flat_map(|at| limits(config, assignment, at)).flatten());
+        }
+    }
+    Ok(timers)
+}
+
 pub(super) async fn escalate(db: Db, config: Arc<Config>) -> Result<TaskState> {
     let mut escalated = false;
     for (assignment, level) in &config.service_levels {

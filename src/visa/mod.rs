@@ -21,6 +21,7 @@ mod reply;
 mod reread;
 mod resume;
 mod rules;
+pub mod stub;
 mod tables;
 pub mod words;
 pub mod work;

@@ -7,7 +7,7 @@ use serde_json::{Value, value::RawValue};
 use super::item::{VisaItem, text};
 use crate::model::{Decoded, decode};
 
-const SUCCESS: &str = "I-300000000";
+pub(super) const SUCCESS: &str = "I-300000000";
 const EMPTY_QUEUE: &str = "I-300600000";
 /// The fields that a reply without items may fill: they describe the call, and hold no items.
 const HARMLESS: [&str; 5] = ["ResponseHeader", "RequestHeader", "PageInfo", "BatchQueueType", "PageNum"];

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     engine::{EngineTx, TaskState, cluster::stops::Stops},
-    model::{Backoff, CaseKind, Switch},
+    model::{Backoff, CaseKind, Switch, Time},
     store::{Db, Lock, Tx},
 };
 
@@ -20,10 +20,16 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 /// The queue types whose last reads failed, once the pause has passed for all of them.
 async fn due(tx: &mut Tx, connection: &VisaEndpoint) -> Result<Vec<String>> {
+    let next = next(tx, connection).await?;
+    Ok(next.filter(|(at, _)| *at <= tx.now()).map(|(_, queue_types)| queue_types).unwrap_or_default())
+}
+
+/// The end of that pause, and those queue types.
+pub(super) async fn next(tx: &mut Tx, connection: &VisaEndpoint) -> Result<Option<(Time, Vec<String>)>> {
     let schedules = Vec::from_iter(connection.schedules());
     let mut failed = BatchQ::last_failed(tx, CaseKind::Visa, schedules.iter()).await?;
     if failed.is_empty() || case::pending_reads(tx, &connection.name).await? > 0 {
-        return Ok(Vec::new());
+        return Ok(None);
     }
     let stops = Stops::read(tx).await?;
     let failing = hold::failing(tx).await?;
@@ -33,8 +39,10 @@ async fn due(tx: &mut Tx, connection: &VisaEndpoint) -> Result<Vec<String>> {
         failing.iter().filter(|(name, _)| schedules.contains(name)).map(|(_, since)| *since).max().unwrap_or(last);
     let lasted = if failed.iter().any(|case| case.progress.was_refused) { LONGEST_PAUSE } else { last.since(since) };
     let pause = Backoff::doubling(connection.settings.reread_after, LONGEST_PAUSE).after_failing_for(lasted);
-    let is_due = tx.now().distance(last) >= pause;
-    Ok(failed.into_iter().rev().filter(|_| is_due).map(|case| case.progress.queue_type).collect())
+    // After the clock has gone back, the last read may lie far ahead.
+    let now = tx.now();
+    let at = if now.distance(last) >= pause { now } else { last + pause };
+    Ok(Some((at, failed.into_iter().rev().map(|case| case.progress.queue_type).collect())))
 }
 
 pub(super) async fn reread(db: Db, connection: VisaEndpoint) -> Result<TaskState> {

@@ -1,9 +1,11 @@
 //! The three decision tables. In each, the first row that matches wins.
 
 use crate::{
+    config::DecisionTables,
     files::{Columns, FileError, FileRow, Others, WrittenValue, excerpt},
     model::{Assignment, Role},
     rules::{Condition, DecisionRow, DecisionTable, Fact},
+    sandbox::{self, Point},
 };
 
 // The order of a row's tests. All tables have role, queue, status and unless, and the resume table has two more.
@@ -198,13 +200,27 @@ impl VisaRule for ResumeRule {
     }
 }
 
+fn point<R: VisaRule>(row: &DecisionRow<R>) -> Point {
+    Point::Rule { table: format!("decision_tables.{}", R::BUILT_IN.0.trim_end_matches(".csv")), line: row.line }
+}
+
+fn reach<R: VisaRule>(row: &&DecisionRow<R>) {
+    sandbox::reach(|| point(row));
+}
+
 impl VisaRules {
     /// Why the item is left unread at Visa, if it is. An item that no row matches is ours.
     pub fn ignores(&self, offer: &Offer) -> Option<String> {
         let facts = offer.facts("", "");
-        let refused = self.accept.matches(&facts).flatten().next().and_then(|row| row.then.ignored_because.clone());
+        let refused = self
+            .accept
+            .matches(&facts)
+            .flatten()
+            .next()
+            .inspect(reach)
+            .and_then(|row| row.then.ignored_because.clone());
         refused.or_else(|| {
-            let owner = self.owner.matches(&facts).flatten().next()?.then.owner.as_ref()?;
+            let owner = self.owner.matches(&facts).flatten().next().inspect(reach)?.then.owner.as_ref()?;
             (!owner.eq_ignore_ascii_case(offer.queue_type)).then(|| format!("left for its owner, {owner}"))
         })
     }
@@ -213,7 +229,15 @@ impl VisaRules {
         let facts = offer.facts(flow_of(condition), at.map_or(NO_DISPUTE, Assignment::as_str));
         // `any` is any assignment, so it creates no dispute.
         let found = self.resume.matches(&facts).flatten().find(|row| at.is_some() || lists(&row.tests[AT], NO_DISPUTE));
-        found.map(|row| &row.then)
+        found.inspect(reach).map(|row| &row.then)
+    }
+
+    /// The rules for items in the tables that are the bank's own.
+    pub fn points(&self, own: &DecisionTables) -> Vec<Point> {
+        let accept = self.accept.rows().iter().filter(|_| own.accept.is_some()).map(point);
+        let owner = self.owner.rows().iter().filter(|_| own.owner.is_some()).map(point);
+        let resume = self.resume.rows().iter().filter(|row| own.resume.is_some() && !lists(&row.tests[QUEUE], PERSON));
+        accept.chain(owner).chain(resume.map(point)).collect()
     }
 
     fn persons_moves(&self) -> impl Iterator<Item = &DecisionRow<ResumeRule>> {

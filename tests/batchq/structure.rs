@@ -7,6 +7,7 @@ use std::path::Path;
 /// A folder imports only from the lines below its own.
 const LAYERS: &[&[&str]] = &[
     &["app"],
+    &["scenario"],
     &["cli", "console"],
     &["rows"],
     &["service", "widgets"],
@@ -20,6 +21,7 @@ const LAYERS: &[&[&str]] = &[
     &["config"],
     &["rules"],
     &["files"],
+    &["sandbox"],
     &["model"],
     &["simulator", "allocator"],
 ];

@@ -10,7 +10,9 @@ use super::{AnyCase, CaseRow};
 use crate::{
     config::Config,
     engine::{EngineTx, Ticket, Workloads, maintenance::verify::Invariant},
+    model::Time,
     model::{Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, Node, RecordId, Status},
+    sandbox::Point,
     store::Tx,
 };
 
@@ -105,6 +107,16 @@ pub trait CaseType: Send + Sync {
 
     /// For `batchq verify`.
     fn books(&self) -> Vec<Invariant> {
+        Vec::new()
+    }
+
+    /// For a scenario's clock: the times at which its periodic tasks have something to do. Some may have passed.
+    async fn timers(&self, _tx: &mut Tx) -> Result<Vec<Time>> {
+        Ok(Vec::new())
+    }
+
+    /// The steps, branches and rules that a scenario can reach.
+    fn points(&self) -> Vec<Point> {
         Vec::new()
     }
 }

@@ -8,6 +8,7 @@ pub mod log;
 pub(super) mod node;
 pub mod nodes;
 pub mod reloads;
+pub(super) mod stepped;
 pub mod stops;
 pub(super) mod supervisor;
 pub(super) mod task;

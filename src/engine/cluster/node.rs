@@ -65,16 +65,13 @@ impl RunningNode {
         supervisor.upkeep.spawn(publish(identity.clone()));
         let supervisor = Arc::new(Mutex::new(supervisor));
         let tuned = (identity.clone(), Arc::downgrade(&supervisor));
-        let own: Vec<Arc<dyn PeriodicTask>> = vec![
+        let mut own: Vec<Arc<dyn PeriodicTask>> = vec![
             scheduler.clone(),
             clock,
             task_fn("requeues", USUAL_PAUSE, db, bulk::tend),
-            task_fn("large additions", USUAL_PAUSE, db, additions::finish_abandoned),
-            task_fn("records that wait for a case", USUAL_PAUSE, db, release_after_cases),
-            task_fn("looking after the key", USUAL_PAUSE, db, move |db| keys::watch(db, id)),
             task_fn("tuning", USUAL_PAUSE, db, move |_| follow_tunings(tuned.0.clone(), tuned.1.clone())),
-            task_fn("timing runs", USUAL_PAUSE, db, runs::note_ends),
         ];
+        own.extend(common_tasks(db, id));
         let node = Self { identity, scheduler, own, supervisor };
         node.assign(work).await;
         tracing::info!("node {} has started", node.name());
@@ -95,13 +92,7 @@ impl RunningNode {
             threads: if serves(self.types(), &spec.node_types) { spec.threads } else { 0 },
             ..spec
         };
-        let goes_on = |spec: &&QueueSpec| {
-            let continues = spec.policy.as_ref().is_some_and(|policy| policy.after_failure == AfterFailure::Continue);
-            continues && serves(self.types(), &spec.node_types)
-        };
-        let queues = Vec::from_iter(work.queues.iter().filter(goes_on).map(|spec| spec.name.clone()));
-        let free_keys = move |db| overtaking::free_keys(db, queues.clone());
-        let freed = task_fn("keys that failures no longer hold", USUAL_PAUSE, &self.identity.db, free_keys);
+        let freed = free_keys_task(&self.identity.db, &work, self.types());
         supervisor.assign_queues(&self.identity, work.queues.into_iter().map(here).collect());
         let tasks = work.tasks.into_iter().filter(|task| serves(self.types(), task.node_types()));
         supervisor.assign_tasks(&self.identity, self.own.iter().cloned().chain([freed]).chain(tasks).collect());
@@ -206,7 +197,26 @@ async fn follow_tunings(node: Arc<Identity>, supervisor: Weak<Mutex<Supervisor>>
     Ok(state)
 }
 
-fn offer(work: &Workloads, types: &[String]) -> NodeOffer {
+/// The periodic tasks of the engine that a `SteppedNode` runs as they are.
+pub(super) fn common_tasks(db: &Db, node: NodeId) -> [Arc<dyn PeriodicTask>; 4] {
+    [
+        task_fn("large additions", USUAL_PAUSE, db, additions::finish_abandoned),
+        task_fn("records that wait for a case", USUAL_PAUSE, db, release_after_cases),
+        task_fn("looking after the key", USUAL_PAUSE, db, move |db| keys::watch(db, node)),
+        task_fn("timing runs", USUAL_PAUSE, db, runs::note_ends),
+    ]
+}
+
+pub(super) fn free_keys_task(db: &Db, work: &Workloads, types: &[String]) -> Arc<dyn PeriodicTask> {
+    let goes_on = |spec: &&QueueSpec| {
+        let continues = spec.policy.as_ref().is_some_and(|policy| policy.after_failure == AfterFailure::Continue);
+        continues && serves(types, &spec.node_types)
+    };
+    let queues = Vec::from_iter(work.queues.iter().filter(goes_on).map(|spec| spec.name.clone()));
+    task_fn("keys that failures no longer hold", USUAL_PAUSE, db, move |db| overtaking::free_keys(db, queues.clone()))
+}
+
+pub(super) fn offer(work: &Workloads, types: &[String]) -> NodeOffer {
     let queues = work.queues.iter().filter(|spec| serves(types, &spec.node_types));
     let schedules = work.schedules.iter().filter(|spec| serves(types, &spec.node_types));
     let schedules = schedules.map(|spec| Switch::Schedule(spec.name.clone()).to_string());

@@ -24,6 +24,7 @@ use crate::{
         },
     },
     model::{CLOCK_SLACK, Node, NodeConfig, NodeId, QueueName, RecordId, State, Time, locked},
+    sandbox,
     store::{self, Db, DbRow, FromRow, Json, Tx, rows, sql},
 };
 
@@ -84,12 +85,15 @@ pub fn holder_of(claim: i64) -> NodeId {
 }
 
 pub fn host() -> String {
+    if sandbox::is_on() {
+        return sandbox::NAME.into();
+    }
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// That of a node in this process.
 pub fn own_name() -> String {
-    format!("{}:{}", host(), std::process::id())
+    format!("{}:{}", host(), if sandbox::is_on() { 1 } else { std::process::id() })
 }
 
 impl Identity {

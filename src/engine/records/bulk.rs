@@ -253,6 +253,15 @@ async fn pending(tx: &mut Tx) -> store::Result<(Option<RequeueId>, Vec<(RequeueI
     Ok((tx.one(sql!("SELECT min(operation_id) FROM bq_bulk_parts")).await?, tx.all(sql!(paced, tx.now())).await?))
 }
 
+/// When [`tend`] next has something to do.
+pub(in crate::engine) async fn next_turn(tx: &mut Tx) -> store::Result<Option<Time>> {
+    let paced = "SELECT free_at_micros / 1000, coalesce(not_before, 0) FROM bq_bulk_operations o WHERE rate IS NOT NULL
+                 AND EXISTS (SELECT 1 FROM bq_tickets WHERE state = 'parked' AND requeue_id = o.id)";
+    let unfinished = pending(tx).await?.0.map(|_| tx.now());
+    let paced: Vec<(Time, Time)> = tx.all(sql!(paced)).await?;
+    Ok(paced.into_iter().map(|(free_at, not_before)| free_at.max(not_before)).chain(unfinished).min())
+}
+
 /// Whether records wait for a node to let them go.
 pub async fn has_work(tx: &mut Tx) -> store::Result<bool> {
     let (unfinished, paced) = pending(tx).await?;

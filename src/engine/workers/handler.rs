@@ -17,6 +17,7 @@ use crate::{
     engine::{EngineTx, Given, Stale, Ticket},
     model::{CaseId, Cause, EXPRESSION_ERROR, Excess, Provenance, RecordId, Replay, State, Time},
     rules::ExpressionError,
+    sandbox::StubFailure,
     store::{self, Db, StoreError, is_shortage, sql},
 };
 
@@ -158,6 +159,12 @@ impl Failure {
 impl From<ExpressionError> for Failure {
     fn from(error: ExpressionError) -> Self {
         Self::new(EXPRESSION_ERROR, error).for_good()
+    }
+}
+
+impl From<StubFailure> for Failure {
+    fn from(StubFailure { cause, error, is_final, retry_after }: StubFailure) -> Self {
+        Self { is_final, retry_after, ..Self::new(&cause, error) }
     }
 }
 

@@ -50,7 +50,12 @@ impl FlowDecision {
         above.iter().find(|rule| rule.tests.iter().all(|test| test.is_any())).map(|rule| rule.line)
     }
 
-    pub fn decide(&self, sight: Sight, item: &FlowRow, if_none: IfNone) -> Fate {
+    pub fn lines(&self) -> impl Iterator<Item = u64> {
+        self.table.rows().iter().map(|rule| rule.line)
+    }
+
+    /// `matched` is told the line of the rule.
+    pub fn decide(&self, sight: Sight, item: &FlowRow, if_none: IfNone, matched: impl FnOnce(u64)) -> Fate {
         let values = Vec::from_iter(self.tested.iter().map(|name| loosely(&item.fields, name).map(|(_, value)| value)));
         let fact = |column: usize| {
             let value = values[column].or(self.optional[column].then_some(&Value::Null))?;
@@ -70,6 +75,7 @@ impl FlowDecision {
         let Some(rule) = self.table.matches(&facts).next().transpose().map_err(reject)? else {
             return without_match(if_none, "no row of the decision table matches");
         };
+        matched(rule.line);
         let pattern = pattern(&rule.tests).filter(|_| rule.then.iter().any(|then| then.needs_groups()));
         let found =
             pattern.and_then(|(column, pattern)| pattern.regex().ok()?.captures(facts[column].as_ref()?.as_str()));
@@ -128,7 +134,7 @@ mod tests {
                 }
                 let item = FlowRow::new(0, fields);
                 let [found, wanted] = [&indexed, &scanned]
-                    .map(|table| table.decide(sight, &item, IfNone::Skip).map_err(|failure| failure.error));
+                    .map(|table| table.decide(sight, &item, IfNone::Skip, drop).map_err(|failure| failure.error));
                 assert_eq!(found, wanted, "{:?} in\n{text}", item.fields);
                 matched += usize::from(matches!(found, Ok(Some(_))));
             }

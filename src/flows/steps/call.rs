@@ -8,7 +8,6 @@ use std::{
 use anyhow::Result;
 use futures_util::{FutureExt, StreamExt, stream};
 use serde_json::Value;
-use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{
     config::{CallStep, HandlerKind},
@@ -20,8 +19,9 @@ use crate::{
         row::{AddedFields, Fate, FlowRow, RowContext, rejected},
     },
     handlers::{HandlerInput, JudgedAnswer, UsersHandler},
-    model::{Backoff, CONDITION_ERROR, DAY, RowName, RowSource, locked},
+    model::{Backoff, CONDITION_ERROR, DAY, RowName, RowSource, StubName, locked},
     outside::AccessGroups,
+    sandbox::sleep,
     store::StoreError,
 };
 
@@ -77,14 +77,16 @@ struct CallRound<'a> {
     context: &'a RowContext,
     source: RowSource,
     /// Until when it may wait on the spot for a receiver that asks it to.
-    deadline: Instant,
+    /// It and the end of the pause go by the uptime.
+    deadline: Duration,
     /// No call starts before this time, because of this failure.
-    pause: Mutex<Option<(Instant, Failure)>>,
+    pause: Mutex<Option<(Duration, Failure)>>,
 }
 
 impl CallRunner {
-    pub fn new(groups: &Arc<AccessGroups>, group: Option<&str>, config: CallStep, id: StepId) -> Self {
-        let handler = UsersHandler::new(groups, &config.handler).in_group(config.access_group.as_deref().or(group));
+    pub fn new(groups: &Arc<AccessGroups>, group: Option<&str>, config: CallStep, id: StepId, stub: StubName) -> Self {
+        let handler =
+            UsersHandler::new(groups, &config.handler, stub).in_group(config.access_group.as_deref().or(group));
         Self { config, handler, id }
     }
 
@@ -172,7 +174,7 @@ impl<'a> CallRound<'a> {
             RowSource::Single if call.kind().calls_out() => work.timeout(),
             _ => Duration::ZERO,
         };
-        Self { call, work, context, source, deadline: Instant::now() + deadline, pause: Mutex::default() }
+        Self { call, work, context, source, deadline: work.db().uptime() + deadline, pause: Mutex::default() }
     }
 
     async fn run(&self, asked: &[Asked]) -> Result<Vec<(usize, Fate)>> {
@@ -215,14 +217,15 @@ impl<'a> CallRound<'a> {
     /// A receiver that asks us to wait is sent nothing until then. Rows that cannot wait here get its failure.
     async fn when_allowed(&self, asked: &[Asked], earlier: i64) -> Result<Vec<Fate>> {
         let pause = || locked(&self.pause);
+        let now = || self.work.db().uptime();
         loop {
-            let paused = pause().clone().filter(|(until, _)| *until > Instant::now());
+            let paused = pause().clone().filter(|(until, _)| *until > now());
             match paused {
                 Some((until, failure)) if until > self.deadline => return Ok(vec![Err(failure); asked.len()]),
-                Some((until, _)) => sleep_until(until).await,
+                Some((until, _)) => sleep(until.saturating_sub(now())).await,
                 None => match &self.attempt(asked, earlier).await?[..] {
                     [Err(failure @ Failure { is_excused: true, retry_after: Some(wait), .. })] => {
-                        let until = Instant::now() + (*wait).clamp(RETRY_DELAY, DAY);
+                        let until = now() + (*wait).clamp(RETRY_DELAY, DAY);
                         let mut pause = pause();
                         if pause.as_ref().is_none_or(|(other, _)| *other < until) {
                             *pause = Some((until, failure.clone()));

@@ -7,11 +7,15 @@ use serde_json::Value;
 
 use crate::{
     config::LookupStep,
+    engine::Failure,
     flows::{
         library::Library,
         row::{Fate, FlowRow, Sight, rejected, without_match},
     },
+    handlers::statements,
+    model::StubName,
     outside::Database,
+    sandbox::{Reply, Stub},
     store::{self, Described, DriverSpec, Parameters, Tx},
 };
 
@@ -21,15 +25,23 @@ pub struct Lookup {
     pub config: LookupStep,
     pub database: Database,
     pub described: Described,
+    /// In a scenario.
+    stub: Option<Stub>,
 }
 
 impl Lookup {
-    pub async fn new(library: &Library, group: Option<&str>, config: LookupStep) -> Result<Self> {
-        let database = library.database(config.access_group.as_deref().or(group)).await?;
+    pub async fn new(library: &Library, group: Option<&str>, config: LookupStep, name: &StubName) -> Result<Self> {
+        let group = config.access_group.as_deref().or(group);
+        let database = library.database(group).await?;
+        let stub = Stub::new(name).map(|stub| stub.in_group(group));
+        if let Some(answered) = stub.as_ref().filter(|stub| !stub.has_scratch) {
+            let described = Described::of_columns(answered.columns());
+            return Ok(Self { config, database, described, stub });
+        }
         let described = database.db.describe(&config.select, Parameters::Own(config.params.len())).await;
         let described = described.map_err(|error| database.failure("the lookup is refused", &error))?;
         ensure!(!described.columns.is_empty(), "the lookup gives no columns; to change rows, use a call");
-        Ok(Self { config, database, described })
+        Ok(Self { config, database, described, stub })
     }
 
     /// For a database that has no type for times. `is_time` tells whether a field is one.
@@ -38,7 +50,9 @@ impl Lookup {
             return Ok(());
         };
         let select = self.config.select.to_lowercase();
-        let compares_text = !functions.iter().any(|function| select.contains(function));
+        // Without a scratch database, a scenario does not know the kind of the real one.
+        let is_run = self.stub.as_ref().is_none_or(|stub| stub.has_scratch);
+        let compares_text = is_run && !functions.iter().any(|function| select.contains(function));
         for param in self.config.params.iter().filter(|_| compares_text) {
             ensure!(
                 !param.gives_date() && !param.as_name().is_some_and(|name| is_time(name)),
@@ -65,6 +79,7 @@ impl Lookup {
             let asked = serde_json::to_string(&values)?;
             let fate = match known.get(&asked) {
                 Some(fate) => fate.clone(),
+                None if let Some(reply) = self.ask_stub(item, &values) => self.answered(reply)?,
                 None => match self.find(&mut tx, &values, limit.min(LONGEST)).await {
                     Ok(Some(Value::Object(found))) => Ok(Some(found.into_iter().collect())),
                     Ok(_) => without_match(self.config.if_none, "the lookup found no row"),
@@ -75,6 +90,22 @@ impl Lookup {
             fates.push(sight.context.grow(known.entry(asked).or_insert(fate).clone())?);
         }
         Ok(fates)
+    }
+
+    fn ask_stub(&self, item: &FlowRow, values: &[Value]) -> Option<Reply> {
+        let stub = self.stub.as_ref()?;
+        let mut call = statements(std::slice::from_ref(&self.config.select), values.into());
+        call["payload"] = item.fields.clone().into();
+        stub.call(call)
+    }
+
+    /// A scenario leaves out what is NULL.
+    fn answered(&self, reply: Reply) -> Result<Fate, Failure> {
+        let found = |row: &Value| self.described.columns.iter().map(|name| (name.clone(), row[name].clone())).collect();
+        Ok(match reply.into_rows()?.first() {
+            Some(row) => Ok(Some(found(row))),
+            None => without_match(self.config.if_none, "the lookup found no row"),
+        })
     }
 
     /// A transaction that has failed is not put back.

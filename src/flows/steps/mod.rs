@@ -25,7 +25,9 @@ use crate::{
     config::{HandlerKind, IfNone, StepKind, ValueType},
     engine::{Failure, Work},
     files::{ColumnType, fold},
+    model::StubName,
     rules::Expression,
+    sandbox::{self, Point},
 };
 
 pub struct CompiledStep {
@@ -80,7 +82,13 @@ impl FieldName {
 }
 
 impl CompiledStep {
-    pub async fn new(library: &Library, flow: &str, group: Option<&str>, listed: &Listed<'_>) -> Result<Self> {
+    pub async fn new(
+        library: &Library,
+        flow: &str,
+        group: Option<&str>,
+        listed: &Listed<'_>,
+        stub: StubName,
+    ) -> Result<Self> {
         let config = listed.step;
         let id = listed.id.clone().unwrap_or_default();
         let mut reads: Vec<_> = FieldName::all_in(config.expressions()).collect();
@@ -93,7 +101,7 @@ impl CompiledStep {
             }
             StepKind::Set(values) => (StepOperation::Set(values.clone()), values.into_keys().collect()),
             StepKind::Lookup(config) => {
-                let lookup = Lookup::new(library, group, config).await?;
+                let lookup = Lookup::new(library, group, config, &stub).await?;
                 let columns = lookup.described.columns.clone();
                 (StepOperation::Lookup(lookup), columns)
             }
@@ -111,7 +119,7 @@ impl CompiledStep {
             }
             StepKind::Call(config) => {
                 let gives = Vec::from_iter(config.field.clone());
-                (StepOperation::Call(CallRunner::new(&library.groups, group, config, id)), gives)
+                (StepOperation::Call(CallRunner::new(&library.groups, group, config, id, stub)), gives)
             }
         };
         Ok(Self {
@@ -171,7 +179,7 @@ impl CompiledStep {
 
     /// What it adds cannot be known before it runs.
     pub fn is_open(&self) -> bool {
-        self.call().is_some() && self.gives.is_empty()
+        matches!(self.kind, StepOperation::Call(_) | StepOperation::Lookup(_)) && self.gives.is_empty()
     }
 
     /// Whether it passes every field of a row on to a handler.
@@ -204,7 +212,9 @@ impl CompiledStep {
                 let set = values.iter().map(|(name, value)| Ok((name.clone(), sight.value(value, item)?)));
                 set.collect::<Result<_, _>>().map(Some)
             })?,
-            StepOperation::Decide { table, if_none, .. } => each(&|item| table.decide(sight, item, *if_none))?,
+            StepOperation::Decide { table, file, if_none } => each(&|item| {
+                table.decide(sight, item, *if_none, |line| sandbox::reach(|| Point::Rule { table: file.title(), line }))
+            })?,
             StepOperation::Lookup(lookup) => {
                 // In another database, on SQLite, even a select waits for a writer.
                 if !lookup.database.is_own {

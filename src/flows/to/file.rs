@@ -1,9 +1,13 @@
 //! A CSV or JSON Lines file as a destination. It is written under another name, and so appears whole or not at all.
 
-use std::{io::Write, path::PathBuf, sync::Arc};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
 use super::file_name::{self, ReservedName};
@@ -12,8 +16,9 @@ use crate::{
     engine::Failure,
     files::Spool,
     flows::row::{FlowRow, Row, Sight, loosely, no_field, rejected},
-    model::{RowName, RowSource, Time, inert},
+    model::{RowName, RowSource, StubName, Time, inert},
     outside::repository::{Folder, Publish},
+    sandbox::Stub,
 };
 
 pub fn fit(target: &FileTarget, row: &Row) -> Result<Row, Failure> {
@@ -30,6 +35,7 @@ pub fn fit(target: &FileTarget, row: &Row) -> Result<Row, Failure> {
 pub struct Draft {
     config: Arc<Config>,
     target: FileTarget,
+    stub: Option<Stub>,
     wanted: PathBuf,
     bytes: Spool,
     /// Only a CSV file goes by them.
@@ -56,9 +62,22 @@ impl Draft {
         spawn_blocking(move || file_name::choose(&root, &path, if_exists, None).map(drop)).await?
     }
 
-    pub fn begin(config: &Arc<Config>, target: &FileTarget, wanted: PathBuf, columns: Vec<String>) -> Result<Self> {
+    pub fn begin(
+        config: &Arc<Config>,
+        target: &FileTarget,
+        stub: &StubName,
+        wanted: PathBuf,
+        columns: Vec<String>,
+    ) -> Result<Self> {
         let header: Row = columns.iter().map(|name| (name.clone(), name.as_str().into())).collect();
-        let mut draft = Self { config: config.clone(), target: target.clone(), wanted, bytes: Spool::new()?, columns };
+        let mut draft = Self {
+            config: config.clone(),
+            target: target.clone(),
+            stub: Stub::new(stub),
+            wanted,
+            bytes: Spool::new()?,
+            columns,
+        };
         if !target.is_json && !header.is_empty() {
             draft.write(&[header.into()])?;
         }
@@ -79,12 +98,15 @@ impl Draft {
     /// `writer` tells its hidden name from another's, and is the same when it starts again after a crash.
     /// `earlier` is what an earlier attempt reserved.
     pub async fn stage(self, writer: String, earlier: Option<ReservedName>, now: Time) -> Result<Staged> {
-        let Self { config, target, wanted, bytes, .. } = self;
+        let Self { config, target, stub, wanted, bytes, .. } = self;
         let stage = move || {
             let is_armoured = wanted.extension().is_some_and(|end| end.eq_ignore_ascii_case("asc"));
             let bytes = match &target.encrypt {
-                Some(encrypt) => config.encryption(encrypt)?.seal(bytes.rewound(), is_armoured, now)?,
-                None => bytes.rewound(),
+                // A test has no keys, and shows the plain text.
+                Some(encrypt) if stub.is_none() => {
+                    config.encryption(encrypt)?.seal(bytes.rewound(), is_armoured, now)?
+                }
+                _ => bytes.rewound(),
             };
             let root = Folder::root(&config, target.repository.as_ref());
             let path = file_name::choose(&root, &wanted, target.if_exists, earlier.as_ref())?;
@@ -95,7 +117,18 @@ impl Draft {
                 contents.dedup();
                 reservation = Some(ReservedName { path: path.clone(), contents });
             }
-            Ok(Staged { publish: root.stage(&path, &writer, bytes)?, root, path, reservation })
+            let text = stub.as_ref().map(|_| io::read_to_string(bytes.rewound())).transpose()?;
+            let mut publish = root.stage(&path, &writer, bytes)?;
+            if let Some(stub) = stub {
+                let FileTarget { repository, encrypt, .. } = target;
+                let call =
+                    json!({ "path": path, "repository": repository, "is_encrypted": encrypt.is_some(), "text": text });
+                publish = Box::new(move || {
+                    stub.call(call).unwrap_or_default().into_result().map_err(Failure::from)?;
+                    publish()
+                });
+            }
+            Ok(Staged { publish, root, path, reservation })
         };
         spawn_blocking(stage).await?
     }

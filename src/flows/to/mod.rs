@@ -21,10 +21,11 @@ use super::{
     steps::FieldName,
 };
 use crate::{
-    config::{FileTarget, TableOperation},
+    config::{FileTarget, TableOperation, TableTarget},
     engine::{CaseApi, Destination, Failure, NewCase, NewRecord, Outcome, Work},
-    model::{CaseId, Provenance, RecordId, key_text},
+    model::{CaseId, Provenance, RecordId, StubName, key_text},
     rules::Expression,
+    sandbox::Stub,
 };
 
 const SAME_FILE: &str = "another destination writes this file too, and one would replace the other; join their `when`s";
@@ -32,9 +33,14 @@ const LOSES_ORDER: &str = "one flow cannot both delete from a table and write to
 
 pub enum Outlet {
     Table(Box<TableDestination>),
-    Queue { to: Destination, key: Option<Expression> },
+    Queue {
+        to: Destination,
+        key: Option<Expression>,
+    },
     Case(String),
-    File(FileTarget),
+    File(FileTarget, StubName),
+    /// In a scenario that has no scratch database for it.
+    StubbedTable(TableTarget, Stub),
 }
 
 /// A row as one destination takes it.
@@ -58,6 +64,7 @@ struct SpilledRecord(Option<String>, String, #[serde(default)] Option<Provenance
 pub enum Delivery<'a> {
     Records(Destination, Vec<NewRecord>),
     Cases(&'a str, Vec<NewCase>),
+    Stubbed(&'a Stub, Vec<Value>),
 }
 
 impl Delivery<'_> {
@@ -65,6 +72,9 @@ impl Delivery<'_> {
     pub async fn send(self, work: &mut Work) -> Result<()> {
         match self {
             Self::Records(to, records) => work.tx().await?.enqueue(&to, records).await.map(drop),
+            Self::Stubbed(stub, calls) => calls.into_iter().try_for_each(|call| {
+                Ok(stub.call(call).unwrap_or_default().into_result().map(drop).map_err(Failure::from)?)
+            }),
             Self::Cases(name, all) => {
                 let cases = work.apis()?.cases;
                 cases.open(work.tx().await?, name, all).await?.into_iter().try_for_each(|(outcome, _)| match outcome {
@@ -84,7 +94,7 @@ impl Outlet {
     /// Why one flow cannot have both.
     pub fn clash(&self, other: &Self) -> Option<&'static str> {
         match (self, other) {
-            (Self::File(one), Self::File(other)) => {
+            (Self::File(one, _), Self::File(other, _)) => {
                 let is_same = one.name.as_str() == other.name.as_str() && one.repository == other.repository;
                 is_same.then_some(SAME_FILE)
             }
@@ -101,8 +111,9 @@ impl Outlet {
     pub fn needs(&self) -> Vec<FieldName> {
         match self {
             Self::Table(table) => table.needs().map(|name| FieldName::loose(name)).collect(),
-            Self::File(file) => file.fields.iter().map(|field| FieldName::loose(field)).collect(),
+            Self::File(file, _) => file.fields.iter().map(|field| FieldName::loose(field)).collect(),
             Self::Queue { key, .. } => FieldName::all_in(key).collect(),
+            Self::StubbedTable(table, _) => table.key.iter().map(|name| FieldName::loose(name)).collect(),
             Self::Case(_) => Vec::new(),
         }
     }
@@ -111,8 +122,8 @@ impl Outlet {
     pub fn takes_row(&self) -> bool {
         match self {
             Self::Table(_) => false,
-            Self::File(file) => file.fields.is_empty(),
-            Self::Queue { .. } | Self::Case(_) => true,
+            Self::File(file, _) => file.fields.is_empty(),
+            Self::Queue { .. } | Self::Case(_) | Self::StubbedTable(..) => true,
         }
     }
 
@@ -127,7 +138,8 @@ impl Outlet {
                 let data = item.fields.clone().into();
                 cases.admit(name, &data).map(|()| data)
             }),
-            Self::File(file) => each(&|item| file::fit(file, &item.fields).map(Into::into)),
+            Self::StubbedTable(..) => each(&|item| Ok(item.fields.clone().into())),
+            Self::File(file, _) => each(&|item| file::fit(file, &item.fields).map(Into::into)),
         }
     }
 
@@ -175,7 +187,12 @@ impl Outlet {
                 }
                 Ok(Delivery::Cases(name, all))
             }
-            Self::Table(_) | Self::File(_) => anyhow::bail!("only a queue or a case is sent rows"),
+            Self::StubbedTable(TableTarget { table, operation, .. }, stub) => {
+                let operation = format!("{operation:?}").to_lowercase();
+                let call = |(id, row)| json!({ "id": id, "table": table, "operation": operation, "payload": row });
+                Ok(Delivery::Stubbed(stub, rows.into_iter().map(call).collect()))
+            }
+            Self::Table(_) | Self::File(..) => anyhow::bail!("only a queue or a case is sent rows"),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, VecDeque},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use mail_parser::MessageParser;
@@ -24,7 +24,7 @@ const MAX_REMEMBERED: usize = 1000;
 pub struct LoopGuard {
     own_address: String,
     /// The senders of the latest automatic replies, oldest first.
-    replies: VecDeque<(Instant, String)>,
+    replies: VecDeque<(Duration, String)>,
 }
 
 impl LoopGuard {
@@ -34,12 +34,12 @@ impl LoopGuard {
         Some(Self { own_address: smtp.from.0.email.to_string().to_lowercase(), replies: VecDeque::new() })
     }
 
-    /// Why a new message must not be handled. One that `is_generated` answers no other.
-    pub fn judge(&mut self, mail: &Value, is_generated: bool) -> Option<Failure> {
+    /// Why a new message must not be handled. One that `is_generated` answers no other. `now` is the uptime.
+    pub fn judge(&mut self, mail: &Value, is_generated: bool, now: Duration) -> Option<Failure> {
         let sender = mail["from"].as_str().filter(|_| mail["auto_reply"] == true)?.to_lowercase();
         let why = if sender == self.own_address {
             "it is batchq's own mail".to_owned()
-        } else if !is_generated && self.count_reply(sender) > MAX_REPLIES {
+        } else if !is_generated && self.count_reply(sender, now) > MAX_REPLIES {
             format!("its sender has sent over {MAX_REPLIES} automatic replies in an hour")
         } else {
             return None;
@@ -48,13 +48,13 @@ impl LoopGuard {
         Some(Failure::new("delivery-loop", error).for_good())
     }
 
-    fn count_reply(&mut self, sender: String) -> usize {
-        self.replies.retain(|(at, _)| at.elapsed() < WINDOW);
+    fn count_reply(&mut self, sender: String, now: Duration) -> usize {
+        self.replies.retain(|(at, _)| now.saturating_sub(*at) < WINDOW);
         if self.replies.len() == MAX_REMEMBERED {
             self.replies.pop_front();
         }
         let earlier = self.replies.iter().filter(|(_, other)| *other == sender).count();
-        self.replies.push_back((Instant::now(), sender));
+        self.replies.push_back((now, sender));
         earlier + 1
     }
 }

@@ -16,13 +16,14 @@ use tokio::sync::Semaphore;
 use self::{attachments::Saved, loops::LoopGuard};
 use super::{
     deliveries,
-    source::{FETCH_BYTES, Fetched, Message, Source, SourceSession, Taken},
+    source::{FETCH_BYTES, Fetched, Message, Simulation, Source, SourceSession, Taken},
 };
 use crate::{
     config::{Certificates, Common, Config, MailboxConfig},
     engine::Work,
     model::{SourceId, counted, parsed_or_text},
     outside::imap::{ImapRefusal, Mailbox, quoted},
+    sandbox::{self, SimulatedDelivery},
 };
 
 const AT_ONCE: usize = 50;
@@ -54,11 +55,37 @@ struct MailSession {
 impl Inbox {
     pub fn new(config: &Config, common: &Common, own: &MailboxConfig) -> Self {
         let certificates = config.certificates([&own.client_cert, &own.client_key, &own.ca_cert]);
-        let own =
-            MailboxConfig { attachments: own.attachments.as_ref().map(|folder| config.path(folder)), ..own.clone() };
+        let own = MailboxConfig {
+            attachments: own.attachments.as_ref().map(|folder| sandbox::place(&config.path(folder))),
+            ..own.clone()
+        };
         let guarded = common.queue.as_ref().filter(|_| own.loop_guard);
         let guard = guarded.and_then(|queue| LoopGuard::for_queue(config, queue));
         Self { config: own, certificates, folder: config.folder.clone(), guard }
+    }
+
+    /// Also saves its attachments.
+    async fn read(
+        &mut self,
+        work: &Work,
+        source: &SourceId,
+        bytes: Vec<u8>,
+        arrived: String,
+        oversize: Option<u32>,
+    ) -> Result<(Message, Saved)> {
+        let folder = self.config.attachments.clone();
+        let read = move || (message::read(&bytes, &arrived, oversize, folder.as_deref()), loops::is_generated(&bytes));
+        let ((mut message, files), is_generated) = tokio::task::spawn_blocking(read).await?;
+        let identities = message.identity.iter().collect();
+        let is_new = deliveries::find(&mut work.db().read().await?, source, identities).await?.is_empty();
+        if is_new
+            && let Some(guard) = &mut self.guard
+            && let Some(mail) = message.payloads.first()
+        {
+            let mail = parsed_or_text(mail);
+            message.failure = message.failure.take().or_else(|| guard.judge(&mail, is_generated, work.db().uptime()));
+        }
+        Ok((message, tokio::task::spawn_blocking(move || attachments::save(files, is_new)).await??))
     }
 
     async fn log_in(&self) -> Result<Mailbox> {
@@ -105,6 +132,22 @@ impl Source for Inbox {
             fetched: Vec::new(),
         }))
     }
+
+    fn simulation(&self, id: &SourceId) -> Option<Box<dyn Simulation>> {
+        Some(Box::new(SimulatedMailbox(self.clone(), id.clone())))
+    }
+}
+
+struct SimulatedMailbox(Inbox, SourceId);
+
+#[async_trait]
+impl Simulation for SimulatedMailbox {
+    async fn read(&mut self, delivery: &SimulatedDelivery, work: &Work) -> Result<Fetched> {
+        let bytes = delivery.bytes.clone().unwrap_or_default();
+        let (message, saved) = self.0.read(work, &self.1, bytes, delivery.number.to_string(), None).await?;
+        saved.finish();
+        Ok(Fetched { messages: vec![message], ..Fetched::default() })
+    }
 }
 
 impl MailSession {
@@ -121,23 +164,9 @@ impl MailSession {
             self.fault = Some(format!("the server gives no content for the message with the UID {uid}"));
             return Ok(None);
         };
-        let folder = self.inbox.config.attachments.clone();
         let length = bytes.len();
-        let read = move || {
-            let oversize = Some(size.max(length as u32)).filter(|size| *size > MAX_BYTES);
-            (message::read(&bytes, &facts.arrived, oversize, folder.as_deref()), loops::is_generated(&bytes))
-        };
-        let ((mut message, files), is_generated) = tokio::task::spawn_blocking(read).await?;
-        let identities = message.identity.iter().collect();
-        let is_new = deliveries::find(&mut work.db().read().await?, &self.source, identities).await?.is_empty();
-        if is_new
-            && let Some(guard) = &mut self.inbox.guard
-            && let Some(mail) = message.payloads.first()
-        {
-            let mail = parsed_or_text(mail);
-            message.failure = message.failure.take().or_else(|| guard.judge(&mail, is_generated));
-        }
-        let saved = tokio::task::spawn_blocking(move || attachments::save(files, is_new)).await??;
+        let oversize = Some(size.max(length as u32)).filter(|size| *size > MAX_BYTES);
+        let (message, saved) = self.inbox.read(work, &self.source, bytes, facts.arrived, oversize).await?;
         Ok(Some((message, saved, length)))
     }
 

@@ -7,26 +7,29 @@ mod request;
 mod server;
 mod signature;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use hyper::HeaderMap;
 use tokio::{
     sync::{mpsc, oneshot},
     time::timeout,
 };
 
+pub(super) use self::answer::status_of;
 use self::{
     body::Room,
     request::{Door, Posted},
     server::HttpServer,
 };
-use super::source::{FETCH_BYTES, Fetched, ListenerMode, Source, SourceSession, Taken, WAIT};
+use super::source::{FETCH_BYTES, Fetched, ListenerMode, Simulation, Source, SourceSession, Taken, WAIT};
 use crate::{
     config::{Config, HookConfig, ServerTls},
     engine::{BATCH, Work},
     model::{SourceId, Zone},
     outside::{filled, tls},
+    sandbox::{self, SimulatedDelivery},
 };
 
 #[derive(Clone, Debug)]
@@ -75,6 +78,7 @@ impl Source for Hook {
     }
 
     async fn check(&self) -> Result<String> {
+        sandbox::forbid(|| format!("listen on {}", self.config.listen))?;
         self.secrets()?;
         self.config.tls.as_ref().map(tls::server).transpose()?;
         // Any port shows that the address is this host's, and leaves the real one free for a node that is starting.
@@ -92,6 +96,23 @@ impl Source for Hook {
         let (sender, posted) = mpsc::channel(BATCH * 2);
         let door = Arc::new(Door::new(self.clone(), sender));
         Ok(Box::new(Serving { server: HttpServer::join(&door)?, door, posted, answers: Vec::new() }))
+    }
+
+    fn simulation(&self, _: &SourceId) -> Option<Box<dyn Simulation>> {
+        Some(Box::new(self.clone()))
+    }
+}
+
+/// The token and the signature are taken to be right.
+#[async_trait]
+impl Simulation for Hook {
+    async fn read(&mut self, delivery: &SimulatedDelivery, _: &Work) -> Result<Fetched> {
+        let headers = HeaderMap::try_from(&HashMap::<_, _>::from_iter(delivery.headers.clone()))?;
+        let bytes = delivery.bytes.clone().unwrap_or_else(|| delivery.content.to_string().into());
+        Ok(match request::read(self, &headers, &bytes) {
+            Ok((message, _)) => Fetched { messages: vec![message], ..Fetched::default() },
+            Err(answer) => Fetched { refused: Some((1, answer::in_words(&answer))), ..Fetched::default() },
+        })
     }
 }
 

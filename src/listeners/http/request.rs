@@ -18,13 +18,13 @@ use tokio::{
 
 use super::{
     Hook,
-    answer::{HttpAnswer, not_now, refusal},
+    answer::{HttpAnswer, in_words, not_now, refusal, status_of},
     body::{self, Room},
     id,
     signature::SignatureHeaders,
 };
 use crate::{
-    listeners::source::{Message, TOO_LARGE, Taken, digest},
+    listeners::source::{Message, Taken, digest},
     model::{RecordId, locked},
     outside::http::charset,
 };
@@ -73,12 +73,11 @@ impl Door {
     pub async fn answer(&self, request: Request<Incoming>, arrived: impl FnOnce()) -> HttpAnswer {
         let (message, is_array, room) = match self.admit(request).await {
             Ok(admitted) => admitted,
-            Err((status, why)) => {
+            Err(refused) => {
                 let mut refusals = locked(&self.refusals);
                 let count = refusals.as_ref().map_or(0, |(count, _)| *count) + 1;
-                *refusals =
-                    Some((count, format!("{}: {}", status.as_u16(), why["error"].as_str().unwrap_or_default())));
-                return (status, why);
+                *refusals = Some((count, in_words(&refused)));
+                return refused;
             }
         };
         arrived();
@@ -87,21 +86,22 @@ impl Door {
             return not_now("too many requests are waiting");
         }
         let ids = |ids: Vec<RecordId>| if is_array { json!({ "ids": ids }) } else { json!({ "id": ids.first() }) };
-        match timeout(COMMIT_TIMEOUT, taken).await {
-            Ok(Ok(Taken::Queued(records))) => (StatusCode::ACCEPTED, ids(records)),
-            Ok(Ok(Taken::Differs(records))) => {
+        let taken = match timeout(COMMIT_TIMEOUT, taken).await {
+            Ok(Ok(taken)) => taken,
+            Ok(Err(_)) => return not_now("this listener is closing"),
+            Err(_) => return not_now("the database is not answering"),
+        };
+        let status = status_of(&taken);
+        match taken {
+            Taken::Queued(records) => (status, ids(records)),
+            Taken::Differs(records) => {
                 let mut answer = ids(records);
                 let id = id::name(&self.hook.config);
                 answer["error"] = format!("this {id} has come with another body; this one was not queued").into();
-                (StatusCode::CONFLICT, answer)
+                (status, answer)
             }
-            Ok(Ok(Taken::Refused(why))) if why.cause.as_str() == TOO_LARGE => {
-                refusal(StatusCode::PAYLOAD_TOO_LARGE, why.error)
-            }
-            Ok(Ok(Taken::Refused(why))) => refusal(StatusCode::BAD_REQUEST, why.error),
-            Ok(Ok(Taken::NotNow(why))) => not_now(&why),
-            Ok(Err(_)) => not_now("this listener is closing"),
-            Err(_) => not_now("the database is not answering"),
+            Taken::Refused(why) => refusal(status, why.error),
+            Taken::NotNow(why) => not_now(&why),
         }
     }
 
@@ -126,10 +126,15 @@ impl Door {
             if let (Some(hmac), Some(claim), Some(key)) = (&hook.config.hmac, claim, key) {
                 claim.verify(hmac, &key, &bytes, now).map_err(unsigned)?;
             }
-            let (payloads, is_array) = body::payloads(&bytes, charset(&head.headers).as_deref())?;
-            let message = id::identify(&hook, &head.headers, &bytes, payloads);
-            Ok((message.map_err(|why| refusal(StatusCode::BAD_REQUEST, why))?, is_array, room))
+            read(&hook, &head.headers, &bytes).map(|(message, is_array)| (message, is_array, room))
         };
         body::in_turn(size, examine).await
     }
+}
+
+/// The message of a request that has been let in, and whether its body is an array.
+pub fn read(hook: &Hook, headers: &HeaderMap, bytes: &[u8]) -> Result<(Message, bool), HttpAnswer> {
+    let (payloads, is_array) = body::payloads(bytes, charset(headers).as_deref())?;
+    let message = id::identify(hook, headers, bytes, payloads);
+    Ok((message.map_err(|why| refusal(StatusCode::BAD_REQUEST, why))?, is_array))
 }

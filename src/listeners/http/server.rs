@@ -60,6 +60,7 @@ struct ServerState {
 }
 
 fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    crate::sandbox::forbid(|| format!("listen on {address}")).map_err(std::io::Error::other)?;
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;

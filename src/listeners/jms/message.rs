@@ -12,10 +12,7 @@ use crate::{
     model::{
         Excess, MAX_PAYLOAD_BYTES, Provenance, Time, TraceKind, charset_of, check_structure, decode, is_charset, raw,
     },
-    outside::amqp::{
-        AmqpMessage,
-        value::{ValueFlaw, hex},
-    },
+    outside::amqp::value::{ValueFlaw, hex},
 };
 
 /// The largest message takes this much in base64. Text with many control characters would take six times its size.
@@ -27,15 +24,16 @@ const PER_DELIVERY: [&str; 6] =
     ["JMSXDeliveryCount", "JMSXRcvTimestamp", "JMSXConsumerTXID", "JMSXState", "x-delivery-count", "x-acquired-count"];
 const JAVA_OBJECT: &str = "application/x-java-serialized-object";
 
-pub fn read(message: &AmqpMessage) -> Message {
-    let Sections { head, properties, body, bytes, flaw } = Sections::read(&message.bytes);
+/// Of one that `is_cut`, these bytes are only the start.
+pub fn read(message: &[u8], is_cut: bool) -> Message {
+    let Sections { head, properties, body, bytes, flaw } = Sections::read(message);
     let is_object = head.content_type.as_ref().is_some_and(|kind| kind.as_str() == JAVA_OBJECT);
     // Spring and others give the charset as the content encoding.
     let as_encoding = head.content_encoding.as_ref().map(|label| label.as_str()).filter(|label| is_charset(label));
     let charset = head.content_type.as_ref().and_then(|kind| charset_of(kind.as_str())).or(as_encoding);
-    let is_damaged = message.is_cut || flaw.is_some();
+    let is_damaged = is_cut || flaw.is_some();
     let kept = match body {
-        _ if is_damaged => &message.bytes,
+        _ if is_damaged => message,
         AmqpBody::Binary(binary) => binary,
         AmqpBody::Text(text) => text.as_bytes(),
         _ => &*bytes,
@@ -52,7 +50,7 @@ pub fn read(message: &AmqpMessage) -> Message {
     // A careless sender may give two messages one id, so the body counts too.
     let identity = payload["message_id"].as_str().map_or_else(fresh_identity, |id| digest([id.as_bytes(), &bytes]));
     let of_body = body.map(|body| payload["body"] = body).err();
-    let failure = match message.is_cut {
+    let failure = match is_cut {
         true => Some(too_large("it is over 16 MiB, and was rejected; see the broker's dead-letter queue")),
         false => flaw.map(|(place, flaw)| flawed(place, flaw)).or(of_body),
     };
@@ -65,7 +63,7 @@ pub fn read(message: &AmqpMessage) -> Message {
     let variant = Some(variant(&payload));
     let provenance =
         Some(Provenance::new(TraceKind::Message, payload["message_id"].as_str().unwrap_or("without an id")));
-    let payloads = vec![written(payload, &message.bytes)];
+    let payloads = vec![written(payload, message)];
     Message { identity: Some(identity), variant, payloads, key, failure, provenance, ..Message::default() }
 }
 

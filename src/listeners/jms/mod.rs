@@ -2,6 +2,7 @@
 
 mod message;
 mod sections;
+mod simulated;
 
 use anyhow::{Result, anyhow, bail};
 use async_trait::async_trait;
@@ -12,7 +13,7 @@ use fe2o3_amqp::{
 };
 use tokio::time::{Duration, timeout};
 
-use super::source::{FETCH_BYTES, Fetched, Message, Source, SourceSession, Taken, WAIT};
+use super::source::{FETCH_BYTES, Fetched, Message, Simulation, Source, SourceSession, Taken, WAIT};
 use crate::{
     config::{BrokerConfig, Config, SubscriptionConfig},
     engine::{BATCH, Work},
@@ -72,7 +73,7 @@ impl Receiving {
         let Some(message) = self.link.inbound.message(info.delivery_id()) else {
             return self.ended = Some("a delivery came without its message".into());
         };
-        let read = message::read(&message);
+        let read = message::read(&message.bytes, message.is_cut);
         self.next.bytes += read.payloads.iter().map(String::len).sum::<usize>();
         self.next.sent_bytes += message.bytes.len();
         self.next.messages.push(read);
@@ -115,6 +116,10 @@ impl Source for Subscription {
             credit: FIRST_CREDIT,
             ended: None,
         }))
+    }
+
+    fn simulation(&self, _: &SourceId) -> Option<Box<dyn Simulation>> {
+        Some(Box::new(simulated::SimulatedBroker))
     }
 }
 

@@ -22,7 +22,7 @@ use fe2o3_amqp::{
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_amqp::{described::Described, descriptor::Descriptor};
 
-pub use self::frames::{AmqpMessage, Inbound};
+pub use self::frames::Inbound;
 use super::{
     filled,
     logins::{self, Denied},

@@ -1,5 +1,6 @@
 //! AMQP values as JSON. The library's decoder has no limit of depth or of size, so it is given only scalars.
 
+use fe2o3_amqp::types::primitives::SimpleValue;
 use serde_amqp::Value as Amqp;
 use serde_json::{Map, Value, json};
 
@@ -195,6 +196,17 @@ fn scalar(bytes: &[u8]) -> Result<Value, ValueFlaw> {
         Amqp::List(_) => json!([]),
         Amqp::Described(_) | Amqp::Array(_) | Amqp::Map(_) => return Err(ValueFlaw::Malformed),
     })
+}
+
+/// As a message's property. `None` for a list or an object.
+pub fn simple(value: &Value) -> Option<SimpleValue> {
+    match value {
+        Value::Null => Some(SimpleValue::Null),
+        Value::Bool(truth) => Some((*truth).into()),
+        Value::String(text) => Some(text.as_str().into()),
+        Value::Number(number) => number.as_i64().map(Into::into).or(number.as_f64().map(Into::into)),
+        _ => None,
+    }
 }
 
 pub fn hex(bytes: &[u8]) -> String {

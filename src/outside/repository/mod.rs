@@ -4,6 +4,7 @@ mod kind;
 mod known_hosts;
 mod local;
 mod s3;
+mod sandboxed;
 mod sftp;
 mod ssh;
 mod writers;
@@ -24,6 +25,7 @@ use crate::{
     config::{Config, RepositoryKind},
     files::{Input, Spool},
     model::locked,
+    sandbox,
 };
 
 /// By their settings, so that all who use one share its connection, through reloads too.
@@ -38,7 +40,7 @@ pub struct Folder {
 impl Folder {
     /// A repository's root or, without one, the configuration's folder. It reaches nothing yet.
     pub fn root(config: &Config, repository: Option<&String>) -> Self {
-        let Some(own) = repository.and_then(|name| config.repositories.get(name)) else {
+        let Some((name, own)) = repository.and_then(|name| config.repositories.get_key_value(name)) else {
             return Self::local(&config.folder);
         };
         let mut open = locked(&OPEN);
@@ -46,15 +48,27 @@ impl Folder {
             RepositoryKind::Sftp(sftp) => Arc::new(sftp::Sftp::new(sftp, &config.folder, own.timeout)),
             RepositoryKind::S3(s3) => Arc::new(s3::S3::new(s3, &config.folder, own.timeout)),
         });
-        Self { repository: repository.clone(), path: own.root.clone() }
+        Self::new(repository.clone(), Some(name), &own.root)
     }
 
     pub fn local(path: impl AsRef<Path>) -> Self {
-        Self { repository: Arc::new(local::Local), path: path.as_ref().into() }
+        Self::new(Arc::new(local::Local), None, path.as_ref())
+    }
+
+    fn new(real: Arc<dyn Repository>, name: Option<&String>, path: &Path) -> Self {
+        let repository = match sandbox::current() {
+            Some(sandbox) => Arc::new(sandboxed::Sandboxed { sandbox, name: name.cloned(), real }),
+            None => real,
+        };
+        Self { repository, path: path.into() }
     }
 
     pub fn join(&self, path: impl AsRef<Path>) -> Self {
         Self { path: self.path.join(path), ..self.clone() }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Whether what is fetched from it is a copy, which nobody can change.
@@ -93,7 +107,7 @@ impl Folder {
     /// Those of these files that a process of this host has open for writing.
     pub fn open_for_writing<'a>(files: &[(Self, &'a FileName)]) -> Vec<&'a FileName> {
         let local = Vec::from_iter(files.iter().filter(|(folder, _)| !folder.is_remote()));
-        if local.is_empty() {
+        if local.is_empty() || sandbox::is_on() {
             return Vec::new();
         }
         let paths = Vec::from_iter(local.iter().map(|(folder, name)| folder.path.join(name.as_str())));

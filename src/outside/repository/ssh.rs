@@ -65,6 +65,7 @@ pub(super) async fn connect(
     timeout: Duration,
 ) -> Result<SshConnection> {
     let SftpConfig { host, port, user, .. } = config;
+    crate::sandbox::forbid(|| format!("connect to {host}"))?;
     let known = HostKeys::read(&folder.join(&config.known_hosts), host, *port)?;
     let mut settings = client::Config::default();
     settings.inactivity_timeout = Some(IDLE);

@@ -243,7 +243,7 @@ pub fn as_date(value: Operand, zone: Zone) -> Result<Date> {
 }
 
 fn date<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
-    let now = || Time::from(chrono::Utc::now());
+    let now = || crate::sandbox::now().unwrap_or_else(|| Time::from(chrono::Utc::now()));
     let date = match *given {
         [] => Date::of_time(context.scope.now.unwrap_or_else(now), context.scope.zone)?,
         [value] => as_date(value, context.scope.zone)?,

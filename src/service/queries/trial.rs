@@ -11,6 +11,7 @@ use crate::{
     flows::read_through,
     handlers::{HandlerInput, UsersHandler},
     ingest::{FileListener, try_rows},
+    model::StubName,
     model::{FileFormat, FileTrial, FlowTrial, QueueName, RecordId},
     service::Service,
     store::acting,
@@ -64,7 +65,8 @@ impl Service {
             record.mask();
         }
         let input = HandlerInput { key: record.key.as_deref(), ..HandlerInput::new(RecordId(0), &record.payload) };
-        let handler = UsersHandler::new(&self.groups, &handler).in_group(queue.access_group.as_deref());
+        let handler = UsersHandler::new(&self.groups, &handler, StubName::of("queues", name))
+            .in_group(queue.access_group.as_deref());
         handler.show(input).map_err(|error| match error.downcast::<Failure>() {
             Ok(failure) => anyhow!("the record would fail with {}: {failure}", failure.cause),
             Err(other) => other,
