@@ -13,6 +13,9 @@ use super::{
 };
 use crate::rules::{Expression, Template};
 
+/// The keys of which a handler has one.
+pub(super) const KINDS: &[&str] = <HandlerKind as strum::VariantNames>::VARIANTS;
+
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "RawHandler")]
 #[schemars(with = "RawHandler")]
@@ -22,7 +25,7 @@ pub struct HandlerConfig {
     pub conditions: Vec<(OnCondition, Expression)>,
 }
 
-#[derive(Clone, Debug, strum::IntoStaticStr)]
+#[derive(Clone, Debug, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]
 pub enum HandlerKind {
     Sql(SqlConfig),

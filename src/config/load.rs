@@ -7,9 +7,9 @@ use std::{
 };
 
 use serde::{Deserialize, de::IntoDeserializer};
-use toml::de::{DeTable, DeValue};
+use toml::Spanned;
 
-use super::{CaseConfig, Config, ConfigError, DatabaseUrl, Problem, Secret, flows, listeners, sections};
+use super::{CaseConfig, Config, ConfigError, DatabaseUrl, Problem, Secret, flows, include::ConfigFiles, listeners, merge::MergedFiles, paths, sections};
 use crate::{
     files,
     model::{FileFormat, Fingerprint},
@@ -74,13 +74,11 @@ impl Config {
     }
 
     pub fn parse(text: &str, file: &Path) -> Result<Self, ConfigError> {
-        // The line is named and never quoted, because it may hold a password.
-        let at = |offset: usize, message: &str| {
-            let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
-            ConfigError(format!("{}, line {line}: {message}", file.display()))
-        };
+        let files = ConfigFiles::read(text, file)?;
+        let merged = MergedFiles::of(&files)?;
+        let whole = || Spanned::new(0..0, merged.document.clone());
         let read = || {
-            let mut document = DeTable::parse(text)?;
+            let mut document = whole();
             super::format::nest(document.get_mut());
             let listeners = listeners::take(document.get_mut())?;
             let formats = flows::take_formats(document.get_mut())?;
@@ -95,19 +93,17 @@ impl Config {
         let mut config = read().map_err(|error: toml::de::Error| {
             let removed = REMOVED.iter().find(|(refusal, _)| error.message().starts_with(refusal));
             let message = removed.map_or_else(|| without_value(error.message()), |(_, advice)| advice.to_string());
-            at(error.span().map_or(0, |span| span.start), &message)
+            merged.error(error.span().map_or(0, |span| span.start), &message)
         })?;
+        paths::refuse_ambiguous(&files, &merged.document)?;
         config.file = Some(file.into());
-        config.sections = sections::split(text.parse().unwrap_or_default());
+        config.included = files.all.iter().skip(1).map(|file| file.path.clone()).collect();
+        config.sections = sections::split(toml::Table::deserialize(whole().into_deserializer()).unwrap_or_default());
         config.folder = file.parent().unwrap_or(file).into();
         let groups = config.access_groups.values_mut().filter_map(|group| group.database.as_mut());
         groups.chain([&mut config.database]).for_each(|url| url.anchor(&config.folder));
-        match config.complete().and_then(|()| config.validate()) {
-            Ok(()) => Ok(config),
-            Err(Problem { keys, message }) => {
-                Err(at(offset_of(text, &keys), &format!("{}: {message}", keys.join("."))))
-            }
-        }
+        config.complete().and_then(|()| config.validate()).map_err(|problem| merged.problem(problem))?;
+        Ok(config)
     }
 
     /// Fills in what follows from several keys, or stands in another file.
@@ -155,29 +151,6 @@ impl Config {
 fn without_value(message: &str) -> String {
     let parts = message.split_once("string \"").and_then(|(before, rest)| Some((before, rest.rsplit_once('"')?.1)));
     parts.map_or_else(|| message.into(), |(before, after)| format!("{before}this text{after}"))
-}
-
-/// Where the deepest of `keys` that is present stands.
-fn offset_of(text: &str, keys: &[String]) -> usize {
-    let Ok(document) = DeTable::parse(text) else { return 0 };
-    let root = DeValue::Table(document.into_inner());
-    let mut value = &root;
-    let mut offset = 0;
-    for key in keys {
-        let found = match value {
-            DeValue::Table(table) => table.get_key_value(key.as_str()).map(|(key, value)| (key.span(), value)),
-            // Items are numbered from 1.
-            DeValue::Array(items) => {
-                let item = key.parse().ok().and_then(|number: usize| items.get(number.checked_sub(1)?));
-                item.map(|item| (item.span(), item))
-            }
-            _ => None,
-        };
-        let Some((span, inner)) = found else { break };
-        value = inner.get_ref();
-        offset = span.start;
-    }
-    offset
 }
 
 #[cfg(test)]

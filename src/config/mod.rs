@@ -13,11 +13,15 @@ mod flow_steps;
 mod flow_targets;
 mod flows;
 mod format;
+mod group_urls;
 mod handler;
+mod include;
 mod ingest;
 mod listeners;
 mod lists;
 mod load;
+mod merge;
+mod paths;
 mod period;
 mod pgp;
 mod postgres;
@@ -53,6 +57,7 @@ pub use flow_steps::*;
 pub use flow_targets::*;
 pub use flows::*;
 pub use handler::*;
+pub use include::with_included;
 pub use ingest::*;
 pub use listeners::*;
 pub use load::ConfigSource;
@@ -82,6 +87,9 @@ pub struct Config {
     /// The file that this was read from.
     #[serde(skip)]
     pub file: Option<PathBuf>,
+    /// The files that it includes, however indirectly.
+    #[serde(skip)]
+    pub included: Vec<PathBuf>,
     /// What relative paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -122,7 +130,7 @@ pub struct Config {
 }
 
 crate::model::proved_once!(Config: Send + Sync {
-    file, folder, sections, database, key_file, timezone, environment, node_timeout, shutdown_timeout, retention, keep_days,
+    file, included, folder, sections, database, key_file, timezone, environment, node_timeout, shutdown_timeout, retention, keep_days,
     max_running_schedules, log_folder, access, attention, visa, decision_tables, service_levels, queues, schedules,
     calendars, access_groups, cases, jobs, listeners, brokers, repositories, flows, smtp,
 });
@@ -131,6 +139,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             file: None,
+            included: Vec::new(),
             folder: PathBuf::new(),
             sections: BTreeMap::new(),
             database: DatabaseUrl::Sqlite(data_folder().join("batchq.db")),
@@ -202,6 +211,15 @@ impl Config {
 
     pub fn zone_of(&self, group: Option<&str>) -> Zone {
         group.and_then(|name| self.access_groups.get(name)?.timezone).unwrap_or(self.timezone)
+    }
+
+    /// A handler's `http` as it is in an access group.
+    pub fn whole_url<'a>(&'a self, url: &'a UrlTemplate, group: Option<&str>) -> Result<WholeUrl<'a>, String> {
+        let base = group.and_then(|name| self.access_groups.get(name)?.url.as_ref());
+        url.under(base).ok_or_else(|| match group {
+            Some(name) => format!("http is a path, and [access_groups.{name}] has no url; add one"),
+            None => "http is a path, so it needs an access_group that has a url".into(),
+        })
     }
 
     pub fn is_users_queue(&self, name: &QueueName) -> bool {

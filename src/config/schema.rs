@@ -22,6 +22,11 @@ pub fn json() -> Value {
     let mut root = root.to_value();
     root["properties"]["listeners"] =
         json!({"type": "object", "additionalProperties": {"$ref": "#/definitions/Listener"}});
+    root["properties"]["include"] = json!({
+        "description": "Other files of this configuration, or patterns such as common/*.toml. This file's own keys win.",
+        "type": "array",
+        "items": {"type": "string"},
+    });
     // The usual zone is that of whichever system reads the file.
     root["properties"]["timezone"] = json!({"type": "string"});
     root["$schema"] = json!(generator.settings().meta_schema);

@@ -50,6 +50,7 @@ impl Config {
         self.validate_flows()?;
         self.listeners.iter().try_for_each(|(name, listener)| self.validate_listener(name, listener))?;
         self.brokers.iter().try_for_each(|(name, broker)| broker.validate(name))?;
+        self.validate_group_urls()?;
         self.validate_calendars_in_expressions()?;
         self.validate_smtp()
     }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::Secret;
-use crate::rules::{ExpressionError, Template};
+use crate::rules::{ExpressionError, Scope, Template};
 
 /// An http or https URL. It displays without its credentials and its query, either of which may be secret.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
@@ -48,13 +48,40 @@ impl fmt::Debug for WebAddress {
     }
 }
 
-/// A URL whose path and query may hold expressions.
+/// An access group's `url`.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub struct BaseUrl(WebAddress);
+
+impl TryFrom<String> for BaseUrl {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.contains(['?', '#']) || text.contains("{{") {
+            return Err("an access group's url has no ?, # or {{; put those in the handler's path");
+        }
+        text.try_into().map(Self)
+    }
+}
+
+impl BaseUrl {
+    /// `None` if the path leads out of it.
+    fn join(&self, path: &str) -> Option<Url> {
+        let base = &self.0.0;
+        let url = Url::parse(&format!("{}{path}", base.as_str().trim_end_matches('/'))).ok()?;
+        url.path().strip_prefix(base.path().trim_end_matches('/'))?.starts_with('/').then_some(url)
+    }
+}
+
+/// A URL, or a path that goes on from an access group's. Its path and query may hold expressions.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
 pub struct UrlTemplate {
-    /// All that stands before the first expression.
-    pub start: WebAddress,
+    /// Of a whole URL, all that stands before the first expression.
+    start: Option<WebAddress>,
+    /// As it is written, so that a call stays the same call when its group's `url` changes.
     pub template: Template,
 }
 
@@ -63,20 +90,77 @@ impl TryFrom<String> for UrlTemplate {
 
     fn try_from(text: String) -> Result<Self, String> {
         let (start, is_filled) = text.split_once("{{").map_or((text.as_str(), false), |(start, _)| (start, true));
-        if is_filled
+        let start = if text.starts_with('/') {
+            let path = text.split(['?', '#']).next().unwrap_or_default().to_lowercase().replace("%2e", ".");
+            if path.starts_with("//") || path.split(['/', '\\']).any(|segment| segment == "..") {
+                return Err("a path stays within its access group's url, so it has no .. and starts with one /".into());
+            }
+            None
+        } else if is_filled
             && !start.split_once("://").is_some_and(|(_, rest)| rest.trim_start_matches('/').contains(['/', '?']))
         {
             return Err("a template cannot change a URL's scheme, host or port; put a / before the first {{".into());
-        }
-        let template = text.parse().map_err(|error: ExpressionError| error.to_string())?;
-        Ok(Self { start: start.to_owned().try_into()?, template })
+        } else {
+            let whole = WebAddress::try_from(start.to_owned());
+            Some(whole.map_err(|why| format!("{why}, or a path that starts with /"))?)
+        };
+        Ok(Self { start, template: text.parse().map_err(|error: ExpressionError| error.to_string())? })
     }
 }
 
+impl UrlTemplate {
+    pub fn is_path(&self) -> bool {
+        self.start.is_none()
+    }
+
+    /// `None` for a path without a base.
+    pub(super) fn under<'a>(&'a self, base: Option<&'a BaseUrl>) -> Option<WholeUrl<'a>> {
+        let template = &self.template;
+        Some(match &self.start {
+            Some(start) => WholeUrl { start: start.clone(), base: None, template },
+            None => WholeUrl { start: WebAddress(base?.join(template.as_str().split("{{").next()?)?), base, template },
+        })
+    }
+}
+
+/// Where a handler calls, in one access group.
+pub struct WholeUrl<'a> {
+    /// All that stands before the first expression.
+    pub start: WebAddress,
+    base: Option<&'a BaseUrl>,
+    template: &'a Template,
+}
+
+impl WholeUrl<'_> {
+    /// `scope` is asked for only if there are expressions.
+    pub fn fill<'s>(&self, scope: impl FnOnce() -> &'s Scope<'s>) -> Result<Url, ExpressionError> {
+        let Some(first) = self.template.expressions().next() else { return Ok(self.start.0.clone()) };
+        let text = self.template.url(scope())?;
+        let filled = self.base.map_or_else(|| Url::parse(&text).ok(), |base| base.join(&text));
+        let filled = filled.filter(|filled| filled.origin() == self.start.0.origin());
+        filled.ok_or_else(|| first.error("its value spoils the URL"))
+    }
+}
+
+impl fmt::Display for WholeUrl<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}{}", self.start, ellipsis(self.template))
+    }
+}
+
+/// As a [`WebAddress`] does, it leaves the query out.
 impl fmt::Display for UrlTemplate {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}{}", self.start, if self.template.expressions().next().is_some() { "…" } else { "" })
+        if let Some(whole) = self.under(None) {
+            return whole.fmt(f);
+        }
+        let path = self.template.as_str().split(['{', '?', '#']).next().unwrap_or_default();
+        write!(f, "{path}{}", ellipsis(&self.template))
     }
+}
+
+fn ellipsis(template: &Template) -> &'static str {
+    if template.expressions().next().is_some() { "…" } else { "" }
 }
 
 impl fmt::Debug for UrlTemplate {

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Auth, DatabaseUrl, HandlerConfig, Secret,
+    Auth, BaseUrl, DatabaseUrl, HandlerConfig, Secret,
     cron::Cron,
     lists::{Texts, one_or_more},
     period::PeriodSetting,
@@ -140,6 +140,8 @@ pub struct AccessGroup {
     pub password_file: Option<PathBuf>,
     /// The most that one node opens for its statements and selects.
     pub connections: Option<usize>,
+    /// What a handler's `http` goes on from, if that is a path.
+    pub url: Option<BaseUrl>,
     pub auth: Option<Auth>,
     pub client_cert: Option<PathBuf>,
     pub client_key: Option<PathBuf>,
