@@ -106,7 +106,7 @@ fn effect(step: &FlowStep) -> Option<String> {
 }
 
 fn without_credentials(url: &str) -> &str {
-    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let rest = url.split_once("://").filter(|_| !url.starts_with('/')).map_or(url, |(_, rest)| rest);
     let authority = rest.split(['/', '?']).next().unwrap_or_default();
     &rest[authority.rfind('@').map_or(0, |at| at + 1)..]
 }

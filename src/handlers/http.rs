@@ -22,9 +22,9 @@ use super::{
     requests::{RequestAttempt, RequestContent},
 };
 use crate::{
-    config::HttpConfig,
+    config::{HttpConfig, WholeUrl},
     engine::{Failure, Outcome, Work},
-    model::{Decoded, EXPRESSION_ERROR, decode},
+    model::{Decoded, EXPRESSION_ERROR, GROUP_UNKNOWN, decode},
     outside::{
         Credential,
         http::{charset, retry_after},
@@ -63,7 +63,8 @@ struct Unanswered {
 impl HandlerImpl for Endpoint {
     /// It asks for an OAuth2 token, and does not call the service.
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)> {
-        let HttpConfig { url, method, .. } = &self.config;
+        let method = &self.config.method;
+        let url = self.url(setting)?;
         let web = setting.groups.web(setting.group)?;
         web.client(&url.start).await?;
         web.credential(&url.start, &setting.groups.config().folder, None).await?;
@@ -156,6 +157,12 @@ impl Endpoint {
         Self { config, definition }
     }
 
+    /// A record may name another access group than its queue's, so a path is resolved at each use.
+    fn url<'a>(&'a self, setting: Setting<'a>) -> Result<WholeUrl<'a>, Failure> {
+        let url = setting.groups.config().whole_url(&self.config.url, setting.group);
+        url.map_err(|why| Failure::new(GROUP_UNKNOWN, why).for_good())
+    }
+
     /// Whether one record can get different contents.
     fn varies(&self) -> bool {
         let of_key = own_key(&self.config).into_iter().flat_map(Template::expressions);
@@ -188,18 +195,10 @@ impl Endpoint {
 
     /// Without its content. The address and the other headers follow the settings, so that a reload can mend them.
     fn request(&self, setting: Setting, input: HandlerInput) -> Result<HttpRequest, Failure> {
-        let HttpConfig { url, headers: own, .. } = &self.config;
         let scope = LazyCell::new(|| setting.scope(input));
-        let url = match url.template.expressions().next() {
-            None => url.start.0.clone(),
-            Some(first) => {
-                let filled = Url::parse(&url.template.url(&scope)?).ok();
-                let filled = filled.filter(|filled| filled.origin() == url.start.0.origin());
-                filled.ok_or_else(|| first.error("its value spoils the URL"))?
-            }
-        };
+        let url = self.url(setting)?.fill(|| &scope)?;
         let mut headers = HeaderMap::new();
-        for (name, value) in own {
+        for (name, value) in &self.config.headers {
             headers.insert(name, header_value(name, &value.line(&scope)?)?);
         }
         Ok(HttpRequest { url, headers, body: None })
@@ -216,7 +215,8 @@ impl Endpoint {
             failure: Failure::on_the_way("http-auth", format!("{error:#}")),
             may_have_arrived: false,
         };
-        let address = &self.config.url.start;
+        let url = self.url(setting).map_err(|failure| Unanswered { failure, may_have_arrived: false })?;
+        let address = &url.start;
         let folder = &setting.groups.config().folder;
         let web = setting.groups.web(setting.group).map_err(not_let_in)?;
         let mut refused = None;
@@ -229,7 +229,7 @@ impl Endpoint {
             }
             let call = client.request(self.config.method.clone(), request.url.clone()).headers(headers).timeout(limit);
             let call = if let Some(body) = &request.body { call.body(body.clone()) } else { call };
-            let response = call.send().await.map_err(|error| self.unanswered(error, limit))?;
+            let response = call.send().await.map_err(|error| Self::unanswered(&url, error, limit))?;
             let may_renew = response.status() == StatusCode::UNAUTHORIZED && web.can_renew() && refused.is_none();
             match credential {
                 Some(credential) if may_renew => refused = Some(credential),
@@ -238,8 +238,7 @@ impl Endpoint {
         }
     }
 
-    fn unanswered(&self, error: reqwest::Error, limit: Duration) -> Unanswered {
-        let url = &self.config.url;
+    fn unanswered(url: &WholeUrl, error: reqwest::Error, limit: Duration) -> Unanswered {
         let may_have_arrived = !error.is_connect();
         let failure = if error.is_timeout() {
             Failure::new("http-timeout", format!("{url} did not answer in {}", format_duration(limit)))
@@ -285,7 +284,7 @@ impl Endpoint {
                 outcome => outcome,
             },
             false => {
-                let error = format!("{} answered {status} {body}", self.config.url);
+                let error = format!("{} answered {status} {body}", self.url(setting)?);
                 Outcome::Failed(failure_of(status, retry_after, error))
             }
         };

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::choice::PAGE;
 use crate::{
-    config::ListenerKind,
+    config::{ListenerKind, with_included},
     engine::{
         EngineTx,
         cases::{AnyCase, places},
@@ -148,8 +148,8 @@ async fn current(service: &Service, tx: &mut Tx, dependency: &Dependency) -> Res
         Dependency::Dispute(key) => Fingerprint::of(&visa::PlannedMove::moves(tx, *key).await?),
         Dependency::Definition(name) => Fingerprint::of(&service.work.config.definitions.get(name)),
         Dependency::File(path) => {
-            let file = std::fs::metadata(path).ok();
-            Fingerprint::of(&file.map(|file| (file.ino(), file.size(), file.mtime(), file.mtime_nsec())))
+            let stamp = |file: std::fs::Metadata| (file.ino(), file.size(), file.mtime(), file.mtime_nsec());
+            Fingerprint::of(&Vec::from_iter(with_included(path).iter().map(|path| path.metadata().ok().map(stamp))))
         }
         Dependency::Tuning(of) => Fingerprint::of(&Tunings::read(tx).await?.0.iter().find(|tuning| tuning.of == *of)),
         Dependency::Owner(subject) => {
