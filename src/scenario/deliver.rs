@@ -23,8 +23,6 @@ use crate::{
 pub struct Deliverer {
     pub sandbox: Arc<Sandbox>,
     pub config: Arc<Config>,
-    /// The scenario's.
-    pub folder: PathBuf,
     pub delivered: i64,
     /// How many of the calls have been looked through for files.
     pub collected: usize,
@@ -32,6 +30,11 @@ pub struct Deliverer {
 
 fn known<'a>(names: impl Iterator<Item = &'a String>) -> String {
     names.cloned().reduce(|all, name| format!("{all}, {name}")).unwrap_or("none".into())
+}
+
+fn read(path: &Path, text: &Option<String>) -> Result<Vec<u8>> {
+    let read = || fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+    text.clone().map_or_else(read, |text| Ok(text.into()))
 }
 
 impl Deliverer {
@@ -48,33 +51,27 @@ impl Deliverer {
         match (source, content) {
             (SourceConfig::Folder(own), Content::File { path, text, name }) => {
                 let name = name.as_deref().or(path.file_name().and_then(|name| name.to_str())).unwrap_or_default();
-                return self.drop_file(own, name, &self.read(path, text)?).map(|()| false);
+                return self.drop_file(own, name, &read(path, text)?).map(|()| false);
             }
             (SourceConfig::Folder(_), _) => bail!("listener {listener} takes files; write file = \"…\""),
             (SourceConfig::Table(own), _) if self.sandbox.has_scratch(own.access_group.as_deref()) => {
                 bail!("listener {listener} reads a scratch database; insert its row with sql = \"…\"")
             }
             (SourceConfig::Http(_) | SourceConfig::Email(_), Content::File { path, text, .. }) => {
-                delivery.bytes = Some(self.read(path, text)?);
+                delivery.bytes = Some(read(path, text)?);
             }
             (_, Content::File { path, text, .. }) => {
-                let text = String::from_utf8(self.read(path, text)?)?;
+                let text = String::from_utf8(read(path, text)?)?;
                 delivery.content = serde_json::from_str(&text).unwrap_or(text.into());
             }
             (SourceConfig::Email(_), Content::Fields(fields)) => {
                 let now = sandbox::now().unwrap_or_default();
-                delivery.bytes = Some(mail::compose(fields, headers, &self.folder, self.delivered, now)?);
+                delivery.bytes = Some(mail::compose(fields, headers, self.delivered, now)?);
             }
             (_, Content::Fields(fields)) => delivery.content = fields.clone(),
         }
         locked(&self.sandbox.inboxes).entry(listener.into()).or_default().waiting.push(delivery);
         Ok(is_request)
-    }
-
-    fn read(&self, path: &Path, text: &Option<String>) -> Result<Vec<u8>> {
-        let path = self.folder.join(path);
-        let read = || fs::read(&path).with_context(|| format!("cannot read {}", path.display()));
-        text.clone().map_or_else(read, |text| Ok(text.into()))
     }
 
     /// Where a path of the configuration is in the sandbox.

@@ -1,11 +1,6 @@
 //! A scenario's mail, as its sender would send it.
 
-use std::{
-    collections::BTreeMap,
-    fs,
-    path::{Path, PathBuf},
-    time::SystemTime,
-};
+use std::{collections::BTreeMap, fs, path::PathBuf, time::SystemTime};
 
 use anyhow::{Context, Result};
 use lettre::{
@@ -36,14 +31,7 @@ struct WrittenMail {
     attachments: Vec<PathBuf>,
 }
 
-/// Its attachments are files in `folder`.
-pub fn compose(
-    fields: &Value,
-    headers: &BTreeMap<String, String>,
-    folder: &Path,
-    number: i64,
-    now: Time,
-) -> Result<Vec<u8>> {
+pub fn compose(fields: &Value, headers: &BTreeMap<String, String>, number: i64, now: Time) -> Result<Vec<u8>> {
     let mail = WrittenMail::deserialize(fields)?;
     let address = |text: &str| text.parse().with_context(|| format!("'{text}' is not an e-mail address"));
     let bracketed = |id: String| format!("<{}>", id.trim_matches(['<', '>']));
@@ -67,7 +55,7 @@ pub fn compose(
     // The boundary is fixed, because a mail is known by its bytes.
     let mut parts = MultiPart::mixed().boundary("=_batchq_test").singlepart(SinglePart::plain(mail.text));
     for file in &mail.attachments {
-        let bytes = fs::read(folder.join(file)).with_context(|| format!("cannot read {}", file.display()))?;
+        let bytes = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let body =
             lettre::message::Body::new_with_encoding(bytes, lettre::message::header::ContentTransferEncoding::Base64);

@@ -61,6 +61,7 @@ pub async fn run(args: TestArgs, options: &Options, stop: &CancellationToken) ->
     let mut report = TestReport::new(options.json);
     for file in files {
         report.add(suite.run(file).await?);
+        std::env::set_current_dir(&here)?;
     }
     report.cover(&suite.points, &suite.reached);
     if let Some(file) = &args.junit {
@@ -120,6 +121,8 @@ impl Suite<'_> {
         if let Err(failure) = world::require_groups(&config, &scenario) {
             return Ok(Err(failure));
         }
+        // The files that its steps and its commands name are beside it.
+        std::env::set_current_dir(std::path::absolute(file)?.parent().unwrap_or(file))?;
         let sandbox = world.enter(&config, &scenario, stubs).await?;
         let mut player = Player::new(world, &scenario, names, sandbox.clone(), self.args).await?;
         if self.points.is_empty() {

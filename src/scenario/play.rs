@@ -62,13 +62,8 @@ impl<'a> Player<'a> {
         let work = service.workloads(&[])?;
         // The clock leaps, and the node must not look dead for that.
         let node = SteppedNode::start(&service.db, work, DAY * 2).await?;
-        let deliverer = Deliverer {
-            sandbox: sandbox.clone(),
-            config: service.config.clone(),
-            folder: scenario.folder.clone(),
-            delivered: 0,
-            collected: 0,
-        };
+        let deliverer =
+            Deliverer { sandbox: sandbox.clone(), config: service.config.clone(), delivered: 0, collected: 0 };
         let operators = BTreeMap::new();
         Ok(Self { service, world, scenario, args, names, sandbox, node, deliverer, operators, subject: None, stops: 0 })
     }
@@ -81,8 +76,8 @@ impl<'a> Player<'a> {
     pub async fn play(&mut self, log: &mut Vec<String>) -> Result<(), ScenarioFailure> {
         let scenario = self.scenario;
         for (name, files, line) in &scenario.scratch {
-            for file in files.iter().map(|file| scenario.folder.join(file)) {
-                let fill = async { self.run_sql(Some(name), &fs::read_to_string(&file)?).await };
+            for file in files {
+                let fill = async { self.run_sql(Some(name), &fs::read_to_string(file)?).await };
                 if let Err(error) = fill.await {
                     let why = format!("{}: {error:#}", file.display());
                     return Err(ScenarioFailure { notes: self.notes(), ..ScenarioFailure::at(*line, why) });

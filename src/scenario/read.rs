@@ -17,8 +17,6 @@ use super::{
 const USUAL_START: &str = "2027-01-04T10:00:00Z";
 
 pub struct Scenario {
-    /// What its own files are relative to.
-    pub folder: PathBuf,
     /// Each setting has its line.
     pub start: (String, usize),
     pub scratch: Vec<(String, Vec<PathBuf>, usize)>,
@@ -49,7 +47,6 @@ pub fn scenario(file: &Path) -> Result<Scenario, ScenarioFailure> {
         return Err(ScenarioFailure::at(line_of("steps"), "it has no steps"));
     }
     Ok(Scenario {
-        folder: file.parent().unwrap_or(file).into(),
         start: (written.start.unwrap_or(USUAL_START.into()), line_of("start")),
         scratch: written.scratch.into_iter().map(|(group, files)| (group, files.0, line_of("scratch"))).collect(),
         steps,

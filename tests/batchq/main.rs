@@ -20,6 +20,7 @@ mod mixed;
 mod operations;
 mod present;
 mod records;
+mod scenarios;
 mod simulator;
 mod structure;
 mod values;

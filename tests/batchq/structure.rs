@@ -174,6 +174,31 @@ fn no_files_import_each_other() {
     assert!(cycles.is_empty(), "{}", cycles.iter().map(|cycle| format!("{cycle:?}\n")).collect::<String>());
 }
 
+/// So that `batchq test` contacts nothing, whatever is added.
+#[test]
+fn whatever_reaches_outside_asks_the_sandbox_first() {
+    let ways = [
+        "TcpStream::connect",
+        "TcpListener::bind",
+        "TcpSocket::new",
+        "Client::builder",
+        "client::connect(",
+        "builder_dangerous",
+        "Command::new(&",
+        "Postgres::connect(",
+    ];
+    // No scenario runs the first two. The third is below `store/mod.rs`, which asks.
+    let excused = ["app/", "simulator", "store/postgres/"];
+    let sources = sources();
+    let reaching = sources.iter().filter(|(_, code)| ways.iter().any(|way| code.contains(way)));
+    let reaching =
+        Vec::from_iter(reaching.filter(|(module, _)| !excused.iter().any(|start| module.join("/").starts_with(start))));
+    let unguarded = Vec::from_iter(
+        reaching.iter().filter(|(_, code)| !code.contains("sandbox::forbid(")).map(|(module, _)| module),
+    );
+    assert!(reaching.len() >= 8 && unguarded.is_empty(), "{unguarded:?}");
+}
+
 /// The migrations' own file may name any table.
 #[test]
 fn each_table_is_named_by_its_owner_alone() {

@@ -166,8 +166,29 @@ impl<'a> Operand<'a> {
             (Self::Text(one), Self::Text(other)) => {
                 one.len() == other.len() && budget.read(one).map(|()| one == other)?
             }
+            (Self::List(one), Self::List(other)) => {
+                one.len() == other.len() && Self::are_equal(one.items().zip(other.items()), budget)?
+            }
+            (Self::Object(one), Self::Object(other)) => {
+                let [one, other] = [one.fields(), other.fields()];
+                budget.step(one.len() + other.len())?;
+                let pairs = one.iter().zip(&other);
+                let names = pairs.clone().map(|(one, other)| (Self::Text(one.0), Self::Text(other.0)));
+                one.len() == other.len()
+                    && Self::are_equal(names.chain(pairs.map(|(one, other)| (one.1, other.1))), budget)?
+            }
             _ => self.order(other, budget)?.is_eq(),
         })
+    }
+
+    fn are_equal(pairs: impl Iterator<Item = (Self, Self)>, budget: &mut Budget) -> Result<bool> {
+        for (one, other) in pairs {
+            budget.step(1)?;
+            if !one.equals(other, budget)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Text beside a date is a date in the same zone.
