@@ -14,7 +14,7 @@ use super::{
 use crate::{
     config::{Assign, Escalation, Limit, OnParentEnd},
     model::{CaseKind, CaseStatus, RecordKind, Time},
-    sandbox::Branch,
+    sandbox::StepBranch,
 };
 
 impl CaseSession<'_> {
@@ -158,7 +158,7 @@ impl LoadedCase {
             Some(_) => return Err(bad_data("an action's data must be a JSON object").into()),
             None => String::new(),
         };
-        let branch = if self.assignment().is_some() { Branch::Action } else { Branch::Event };
+        let branch = if self.assignment().is_some() { StepBranch::Action } else { StepBranch::Event };
         coverage::reach(&self.row.name, &self.row.progress.step, || Some(branch(action.into())));
         self.note(now, format!("took {action}{remark}"), Some(by));
         self.go_to(&next, now);

@@ -109,7 +109,7 @@ impl CaseType for UserCases {
         CaseKind::User
     }
 
-    fn points(&self) -> Vec<crate::sandbox::Point> {
+    fn points(&self) -> Vec<crate::sandbox::CoveragePoint> {
         super::coverage::points(&self.config)
     }
 

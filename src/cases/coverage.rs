@@ -4,43 +4,43 @@ use strum::IntoEnumIterator;
 
 use crate::{
     config::{CaseStep, Config, Does, Limit},
-    sandbox::{self, Branch, Point},
+    sandbox::{self, CoveragePoint, StepBranch},
 };
 
-fn point(case: &str, step: &str, branch: Option<Branch>) -> Point {
-    Point::new(format!("cases.{case}"), &format!("step {step}"), branch)
+fn point(case: &str, step: &str, branch: Option<StepBranch>) -> CoveragePoint {
+    CoveragePoint::new(format!("cases.{case}"), &format!("step {step}"), branch)
 }
 
-pub fn reach(case: &str, step: &str, branch: impl FnOnce() -> Option<Branch>) {
+pub fn reach(case: &str, step: &str, branch: impl FnOnce() -> Option<StepBranch>) {
     sandbox::reach(|| point(case, step, branch()));
 }
 
-pub fn followed(key: &str) -> Option<Branch> {
-    Some(Branch::Followed(key.into()))
+pub fn followed(key: &str) -> Option<StepBranch> {
+    Some(StepBranch::Followed(key.into()))
 }
 
-pub fn escalated(limit: Limit) -> Option<Branch> {
+pub fn escalated(limit: Limit) -> Option<StepBranch> {
     followed(&format!("on_{limit}").replace([' ', '-'], "_"))
 }
 
-pub fn points(config: &Config) -> Vec<Point> {
+pub fn points(config: &Config) -> Vec<CoveragePoint> {
     let steps = config.cases.iter().flat_map(|(name, case)| case.steps.0.iter().map(move |step| (name, step)));
     steps.flat_map(|(name, step)| branches(step).into_iter().map(|branch| point(name, &step.name, branch))).collect()
 }
 
 /// The step itself comes first, as `None`.
-fn branches(step: &CaseStep) -> Vec<Option<Branch>> {
+fn branches(step: &CaseStep) -> Vec<Option<StepBranch>> {
     let mut all = vec![None];
-    all.extend(step.when.iter().map(|_| Some(Branch::LeftOut)));
+    all.extend(step.when.iter().map(|_| Some(StepBranch::LeftOut)));
     all.extend(step.on_failed.iter().map(|_| followed("on_failed")));
     match &step.does {
         Does::Run { on_skipped, .. } => all.extend(on_skipped.iter().map(|_| followed("on_skipped"))),
         Does::Await(wait) => {
-            all.extend(wait.events.keys().map(|event| Some(Branch::Event(event.clone()))));
+            all.extend(wait.events.keys().map(|event| Some(StepBranch::Event(event.clone()))));
             all.extend(wait.until.iter().map(|_| followed("until")));
         }
         Does::Assign(assign) => {
-            all.extend(assign.actions.keys().map(|action| Some(Branch::Action(action.clone()))));
+            all.extend(assign.actions.keys().map(|action| Some(StepBranch::Action(action.clone()))));
             all.extend(Limit::iter().filter(|limit| assign.level.escalation(*limit).is_some()).map(escalated));
         }
         _ => {}

@@ -18,7 +18,7 @@ use crate::{
         State, storable, thousands,
     },
     rules::ExpressionError,
-    sandbox::Branch,
+    sandbox::StepBranch,
     store::StoreError,
 };
 
@@ -148,7 +148,7 @@ impl CaseSession<'_> {
             }
             Need::calendars_of(step).try_for_each(|calendar| calendar.require(config))?;
             if !step.when.as_ref().map_or(Ok(true), |when| when.holds(&case.scope(config).at(self.now)))? {
-                coverage::reach(&case.row.name, &step.name, || Some(Branch::LeftOut));
+                coverage::reach(&case.row.name, &step.name, || Some(StepBranch::LeftOut));
                 return Ok(End::LeftOut);
             }
             coverage::reach(&case.row.name, &step.name, || None);

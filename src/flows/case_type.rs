@@ -75,7 +75,7 @@ impl CaseType for Flows {
         CaseKind::Flow
     }
 
-    fn points(&self) -> Vec<crate::sandbox::Point> {
+    fn points(&self) -> Vec<crate::sandbox::CoveragePoint> {
         super::stubs::points(&self.library)
     }
 

@@ -19,7 +19,7 @@ use crate::{
     files::excerpt,
     model::{RowName, StepTrial, mask_json},
     rules::Expression,
-    sandbox::{self, Branch},
+    sandbox::{self, StepBranch},
 };
 
 const SAMPLE: usize = 3;
@@ -215,9 +215,9 @@ impl<'a> Pass<'a> {
             let at = number - part.steps.start;
             let reached = [
                 (chosen > 0, None),
-                (chosen < came, Some(Branch::LeftOut)),
-                (items.len() + rejected < came, Some(Branch::Filtered)),
-                (rejected > 0, Some(Branch::Rejected)),
+                (chosen < came, Some(StepBranch::LeftOut)),
+                (items.len() + rejected < came, Some(StepBranch::Filtered)),
+                (rejected > 0, Some(StepBranch::Rejected)),
             ];
             for (_, branch) in reached.into_iter().filter(|(is_reached, _)| *is_reached) {
                 sandbox::reach(|| stubs::step_point(&part.name, at, &part.config.steps[at], branch));
@@ -283,7 +283,7 @@ impl<'a> Pass<'a> {
         for (number, (when, next)) in part.to.iter().enumerate() {
             let is_unknown = self.lacks(&Vec::from_iter(FieldName::all_in(when)), items);
             let chosen = self.chosen(when.as_ref().filter(|_| !is_unknown), sight, items);
-            let reached = [(!chosen.is_empty(), None), (chosen.len() < items.len(), Some(Branch::LeftOut))];
+            let reached = [(!chosen.is_empty(), None), (chosen.len() < items.len(), Some(StepBranch::LeftOut))];
             for (_, branch) in reached.into_iter().filter(|(is_reached, _)| *is_reached) {
                 sandbox::reach(|| stubs::target_point(&part.name, &part.config, number, branch));
             }

@@ -4,7 +4,7 @@ use super::library::Library;
 use crate::{
     config::{FlowConfig, FlowStep, StepKind, TargetKind},
     model::StubName,
-    sandbox::{Branch, Point},
+    sandbox::{CoveragePoint, StepBranch},
 };
 
 /// One for each step. It has its `name`, or else a call's `as`, or else its kind.
@@ -43,35 +43,35 @@ fn all(flow: &str, config: &FlowConfig) -> Vec<StubName> {
 }
 
 /// `at` counts a flow's steps from 0.
-pub(super) fn step_point(flow: &str, at: usize, step: &FlowStep, branch: Option<Branch>) -> Point {
-    Point::new(format!("flows.{flow}"), &format!("step {} ({step})", at + 1), branch)
+pub(super) fn step_point(flow: &str, at: usize, step: &FlowStep, branch: Option<StepBranch>) -> CoveragePoint {
+    CoveragePoint::new(format!("flows.{flow}"), &format!("step {} ({step})", at + 1), branch)
 }
 
 /// `at` counts its targets from 0.
-pub(super) fn target_point(flow: &str, config: &FlowConfig, at: usize, branch: Option<Branch>) -> Point {
-    Point::new(format!("flows.{flow}"), &format!("destination {} ({})", at + 1, config.targets()[at]), branch)
+pub(super) fn target_point(flow: &str, config: &FlowConfig, at: usize, branch: Option<StepBranch>) -> CoveragePoint {
+    CoveragePoint::new(format!("flows.{flow}"), &format!("destination {} ({})", at + 1, config.targets()[at]), branch)
 }
 
-pub(super) fn points(library: &Library) -> Vec<Point> {
+pub(super) fn points(library: &Library) -> Vec<CoveragePoint> {
     let mut points = Vec::new();
     for (name, flow) in &library.config().flows {
         for (at, step) in flow.steps.iter().enumerate() {
             let own = match step.kind {
-                StepKind::Filter(_) => Some(Branch::Filtered),
-                StepKind::RejectIf { .. } => Some(Branch::Rejected),
+                StepKind::Filter(_) => Some(StepBranch::Filtered),
+                StepKind::RejectIf { .. } => Some(StepBranch::Rejected),
                 _ => None,
             };
-            let branches = step.when.iter().map(|_| Branch::LeftOut).chain(own).map(Some);
+            let branches = step.when.iter().map(|_| StepBranch::LeftOut).chain(own).map(Some);
             points.extend([None].into_iter().chain(branches).map(|branch| step_point(name, at, step, branch)));
         }
         for (at, target) in flow.targets().iter().enumerate() {
             points.push(target_point(name, flow, at, None));
-            points.extend(target.when.iter().map(|_| target_point(name, flow, at, Some(Branch::LeftOut))));
+            points.extend(target.when.iter().map(|_| target_point(name, flow, at, Some(StepBranch::LeftOut))));
         }
     }
     for table in &library.tables {
         let lines = table.watched.get().map(|decision| Vec::from_iter(decision.lines())).unwrap_or_default();
-        points.extend(lines.into_iter().map(|line| Point::Rule { table: table.title(), line }));
+        points.extend(lines.into_iter().map(|line| CoveragePoint::Rule { table: table.title(), line }));
     }
     points
 }

@@ -31,7 +31,7 @@ use crate::{
         http::{charset, retry_after},
     },
     rules::{Expression, Shape, Template},
-    sandbox::Reply,
+    sandbox::StubReply,
 };
 
 /// What is written under a name with one of these in it is not shown.
@@ -309,7 +309,7 @@ impl Endpoint {
 }
 
 /// What a scenario's reply would be on the wire.
-fn response_of(reply: Reply) -> Result<Response, Unanswered> {
+fn response_of(reply: StubReply) -> Result<Response, Unanswered> {
     let mut response = hyper::Response::new(stub::written(&reply));
     if let Some(failure) = reply.failure().cloned() {
         let wait = failure.retry_after.map(|wait| (RETRY_AFTER, wait.as_secs().into()));

@@ -6,7 +6,7 @@ use super::{HandlerInput, JudgedAnswer, Setting};
 use crate::{
     config::HandlerKind,
     engine::{Failure, Outcome},
-    sandbox::{Reply, ReplyEnd, Stub},
+    sandbox::{ReplyEnd, Stub, StubReply},
 };
 
 impl Setting<'_> {
@@ -24,7 +24,7 @@ impl Setting<'_> {
         &self,
         input: HandlerInput,
         sent: impl FnOnce() -> Result<Value, Failure>,
-    ) -> Result<Option<Reply>, Failure> {
+    ) -> Result<Option<StubReply>, Failure> {
         let Some(stub) = self.stub() else { return Ok(None) };
         let mut call = json!({
             "id": input.id, "key": input.key, "attempt": input.attempt, "access_group": self.group, "payload": input.parsed(),
@@ -34,7 +34,12 @@ impl Setting<'_> {
     }
 
     /// `usual` is the result where the scenario gives none.
-    pub(super) fn judge_reply(&self, input: HandlerInput, Reply { result, end }: Reply, usual: Value) -> JudgedAnswer {
+    pub(super) fn judge_reply(
+        &self,
+        input: HandlerInput,
+        StubReply { result, end }: StubReply,
+        usual: Value,
+    ) -> JudgedAnswer {
         let note = Some("the scenario says so".into());
         let outcome = match end {
             ReplyEnd::Completed => Outcome::COMPLETED,
@@ -47,7 +52,7 @@ impl Setting<'_> {
 }
 
 /// A reply as a program would print it, or a service send it.
-pub(super) fn written(Reply { result, end }: &Reply) -> String {
+pub(super) fn written(StubReply { result, end }: &StubReply) -> String {
     let with_status = |status: &str| {
         let mut fields = result.as_object().cloned().unwrap_or_default();
         fields.insert("status".into(), status.into());

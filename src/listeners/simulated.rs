@@ -10,7 +10,7 @@ use super::source::{Fetched, ListenerMode, Simulation, Source, SourceSession, Ta
 use crate::{
     engine::Work,
     model::{SourceId, locked},
-    sandbox::{Inbox, Sandbox},
+    sandbox::{PendingDeliveries, Sandbox},
 };
 
 pub struct SimulatedSource {
@@ -50,7 +50,7 @@ impl Source for SimulatedSource {
 }
 
 impl SimulatedSession {
-    fn inbox<T>(&self, with: impl FnOnce(&mut Inbox) -> T) -> T {
+    fn inbox<T>(&self, with: impl FnOnce(&mut PendingDeliveries) -> T) -> T {
         with(locked(&self.sandbox.inboxes).entry(self.name.clone()).or_default())
     }
 

@@ -8,7 +8,7 @@ use crate::model::locked;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
-pub enum Point {
+pub enum CoveragePoint {
     /// `section` is such as `cases.loan`.
     Step {
         section: String,
@@ -17,7 +17,7 @@ pub enum Point {
     Branch {
         section: String,
         step: String,
-        branch: Branch,
+        branch: StepBranch,
     },
     Rule {
         table: String,
@@ -28,7 +28,7 @@ pub enum Point {
 /// A way in which a step can end, besides its usual one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(into = "String")]
-pub enum Branch {
+pub enum StepBranch {
     LeftOut,
     Action(String),
     Event(String),
@@ -39,14 +39,14 @@ pub enum Branch {
 }
 
 /// It costs nothing outside a sandbox.
-pub fn reach(point: impl FnOnce() -> Point) {
+pub fn reach(point: impl FnOnce() -> CoveragePoint) {
     if let Some(sandbox) = super::current() {
         locked(&sandbox.reached).insert(point());
     }
 }
 
-impl Point {
-    pub fn new(section: String, step: &str, branch: Option<Branch>) -> Self {
+impl CoveragePoint {
+    pub fn new(section: String, step: &str, branch: Option<StepBranch>) -> Self {
         match branch {
             None => Self::Step { section, step: step.into() },
             Some(branch) => Self::Branch { section, step: step.into(), branch },
@@ -54,20 +54,20 @@ impl Point {
     }
 }
 
-impl From<Branch> for String {
-    fn from(branch: Branch) -> Self {
+impl From<StepBranch> for String {
+    fn from(branch: StepBranch) -> Self {
         match branch {
-            Branch::LeftOut => "when is false".into(),
-            Branch::Action(name) => format!("action {name}"),
-            Branch::Event(name) => format!("event {name}"),
-            Branch::Followed(key) => key,
-            Branch::Filtered => "a row is left out".into(),
-            Branch::Rejected => "a row is rejected".into(),
+            StepBranch::LeftOut => "when is false".into(),
+            StepBranch::Action(name) => format!("action {name}"),
+            StepBranch::Event(name) => format!("event {name}"),
+            StepBranch::Followed(key) => key,
+            StepBranch::Filtered => "a row is left out".into(),
+            StepBranch::Rejected => "a row is rejected".into(),
         }
     }
 }
 
-impl fmt::Display for Point {
+impl fmt::Display for CoveragePoint {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Step { section, step } => write!(f, "{section}, {step}"),

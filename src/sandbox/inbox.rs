@@ -17,7 +17,7 @@ pub struct SimulatedDelivery {
 }
 
 #[derive(Default)]
-pub struct Inbox {
+pub struct PendingDeliveries {
     /// Oldest first. Each stays until it is acknowledged.
     pub waiting: Vec<SimulatedDelivery>,
     /// What the sender of the last request was told.

@@ -19,9 +19,9 @@ use std::{
 
 pub use self::{
     clock::{now, set_time, sleep},
-    coverage::{Branch, Point, reach},
-    inbox::{Inbox, SimulatedDelivery},
-    stub::{Answer, Reply, ReplyEnd, Stub, StubFailure, Stubs},
+    coverage::{CoveragePoint, StepBranch, reach},
+    inbox::{PendingDeliveries, SimulatedDelivery},
+    stub::{Answer, ReplyEnd, Stub, StubFailure, StubReply, Stubs},
 };
 use crate::model::{Time, locked};
 
@@ -41,8 +41,8 @@ pub struct Sandbox {
     pub scratch_groups: BTreeSet<Option<String>>,
     pub stubs: Mutex<Stubs>,
     /// By listener, or by the schedule of a Visa queue.
-    pub inboxes: Mutex<BTreeMap<String, Inbox>>,
-    pub reached: Mutex<BTreeSet<Point>>,
+    pub inboxes: Mutex<BTreeMap<String, PendingDeliveries>>,
+    pub reached: Mutex<BTreeSet<CoveragePoint>>,
     pub operator: Mutex<Option<String>>,
     /// The first thing that has happened and must fail the scenario.
     pub fault: Mutex<Option<String>>,

@@ -11,7 +11,7 @@ use crate::model::{StubName, locked};
 const MAX_CALLS: usize = 200_000;
 
 #[derive(Clone, Default)]
-pub struct Reply {
+pub struct StubReply {
     pub result: Value,
     pub end: ReplyEnd,
 }
@@ -37,7 +37,7 @@ pub struct StubFailure {
 type CallTest = Box<dyn Fn(&Value) -> Result<bool, String> + Send>;
 
 pub struct Answer {
-    pub reply: Reply,
+    pub reply: StubReply,
     pub when: Option<CallTest>,
     /// How many more calls it answers.
     pub times: Option<u32>,
@@ -79,7 +79,7 @@ impl Stub {
     }
 
     /// Records an object that tells what would be sent. `None` if it is to be run in the scratch database.
-    pub fn call(&self, mut call: Value) -> Option<Reply> {
+    pub fn call(&self, mut call: Value) -> Option<StubReply> {
         call["name"] = json!(self.name);
         call["at"] = json!(super::now());
         let mut stubs = locked(&self.sandbox.stubs);
@@ -94,7 +94,7 @@ impl Stub {
                 Some(reader) => Some(self.refusal(format!("{} was called and has no answer, but {reader}", self.name))),
                 None => {
                     call["is_unanswered"] = true.into();
-                    Some(Reply::default())
+                    Some(StubReply::default())
                 }
             },
             Ok(reply) => reply,
@@ -105,15 +105,15 @@ impl Stub {
         reply
     }
 
-    fn refusal(&self, error: String) -> Reply {
+    fn refusal(&self, error: String) -> StubReply {
         self.sandbox.fail(error.clone());
         let failure = StubFailure { cause: "unanswered".into(), error, is_final: true, retry_after: None };
-        Reply { result: Value::Null, end: ReplyEnd::Failed(failure) }
+        StubReply { result: Value::Null, end: ReplyEnd::Failed(failure) }
     }
 }
 
 impl Stubs {
-    fn answer(&mut self, name: &StubName, call: &Value) -> Result<Option<Reply>, String> {
+    fn answer(&mut self, name: &StubName, call: &Value) -> Result<Option<StubReply>, String> {
         for answer in self.answers.get_mut(name).into_iter().flatten().rev() {
             if answer.times != Some(0) && answer.when.as_ref().map_or(Ok(true), |when| when(call))? {
                 answer.times = answer.times.map(|times| times - 1);
@@ -124,7 +124,7 @@ impl Stubs {
     }
 }
 
-impl Reply {
+impl StubReply {
     pub fn failure(&self) -> Option<&StubFailure> {
         if let ReplyEnd::Failed(failure) = &self.end { Some(failure) } else { None }
     }

@@ -10,7 +10,7 @@ use crate::{
     config::lists::{Texts, one_or_more},
     model::parse_duration,
     rules::Expression,
-    sandbox::{Reply, ReplyEnd, StubFailure},
+    sandbox::{ReplyEnd, StubFailure, StubReply},
 };
 
 /// A scenario for `batchq test`.
@@ -123,7 +123,7 @@ pub enum ScenarioAction {
 
 pub struct WrittenAnswer {
     pub name: String,
-    pub reply: Reply,
+    pub reply: StubReply,
     pub columns: Vec<String>,
     pub when: Option<Expression>,
     pub times: Option<u32>,
@@ -204,7 +204,7 @@ impl WrittenScenarioStep {
             (None, Some(AnsweredOutcome::Investigate)) => ReplyEnd::Investigate,
             (None, _) => ReplyEnd::Completed,
         };
-        let reply = Reply { result, end };
+        let reply = StubReply { result, end };
         if reply.http_status().is_some_and(|status| !(300..600).contains(&status)) {
             return Err("a failure's HTTP status is from 300 to 599; for a success, leave fail out".into());
         }

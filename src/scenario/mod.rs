@@ -1,5 +1,6 @@
 //! `batchq test`: runs scenario files against a configuration, in a sandbox. `docs/testing.md` is the manual.
 
+mod clock;
 mod command;
 mod deliver;
 mod evidence;
@@ -9,8 +10,10 @@ mod mail;
 mod play;
 mod read;
 mod report;
+mod scratch;
 mod stubs;
-mod world;
+mod trace;
+mod workspace;
 
 use std::{
     collections::BTreeSet,
@@ -26,38 +29,32 @@ pub use self::format::schema;
 use self::{
     play::Player,
     report::{ScenarioFailure, ScenarioResult, TestReport},
-    world::World,
+    workspace::Workspace,
 };
 use crate::{
     cli::{Options, TestArgs},
-    config::{ConfigError, DatabaseUrl, PostgresUrl},
+    config::{ConfigError, ConfigSource},
     model::locked,
-    sandbox::Point,
+    sandbox::CoveragePoint,
 };
 
 /// What all the scenarios of one command share.
 struct Suite<'a> {
     /// Of the configuration. `--database` has no part in a test.
     file: PathBuf,
-    server: Option<PostgresUrl>,
     args: &'a TestArgs,
     stop: &'a CancellationToken,
-    points: Vec<Point>,
-    reached: BTreeSet<Point>,
+    points: Vec<CoveragePoint>,
+    reached: BTreeSet<CoveragePoint>,
 }
 
 pub async fn run(args: TestArgs, options: &Options, stop: &CancellationToken) -> Result<()> {
-    let config = crate::config::ConfigSource { database: None, ..options.source.clone() }.load()?;
+    let config = ConfigSource { database: None, ..options.source.clone() }.load()?;
     let file = config.file.clone().ok_or(ConfigError("no batchq.toml was found; name it with --config".into()))?;
-    let server = match args.postgres.as_deref().map(str::parse).transpose().map_err(ConfigError)? {
-        Some(DatabaseUrl::Postgres(url)) => Some(url),
-        Some(_) => return Err(ConfigError("--postgres takes a URL that starts with postgres://".into()).into()),
-        None => None,
-    };
     let here = std::env::current_dir()?;
     let usual = [config.folder.strip_prefix(&here).unwrap_or(&config.folder).join("tests")];
     let files = scenario_files(if args.files.is_empty() { &usual } else { &args.files })?;
-    let mut suite = Suite { file, server, args: &args, stop, points: Vec::new(), reached: BTreeSet::new() };
+    let mut suite = Suite { file, args: &args, stop, points: Vec::new(), reached: BTreeSet::new() };
     let mut report = TestReport::new(options.json);
     for file in files {
         report.add(suite.run(file).await?);
@@ -97,11 +94,11 @@ impl Suite<'_> {
     /// An error is not the scenario's, and ends the command.
     async fn run(&mut self, file: PathBuf) -> Result<ScenarioResult> {
         let started = Instant::now();
-        let mut world = World::new(&self.file, self.server.clone())?;
+        let mut workspace = Workspace::new(&self.file, self.args.postgres.as_deref())?;
         let mut log = Vec::new();
         let stop = self.stop;
-        let played = stop.run_until_cancelled(Box::pin(self.play(&file, &mut world, &mut log))).await;
-        world.remove().await?;
+        let played = stop.run_until_cancelled(Box::pin(self.play(&file, &mut workspace, &mut log))).await;
+        workspace.remove().await?;
         let Some(played) = played else { bail!("the tests were interrupted") };
         Ok(ScenarioResult::new(file, played?.err(), started.elapsed(), log))
     }
@@ -109,22 +106,22 @@ impl Suite<'_> {
     async fn play(
         &mut self,
         file: &Path,
-        world: &mut World,
+        workspace: &mut Workspace,
         log: &mut Vec<String>,
     ) -> Result<Result<(), ScenarioFailure>> {
-        let config = world.real_config()?;
+        let config = workspace.real_config()?;
         let prepared = read::scenario(file).and_then(|scenario| Ok((stubs::prepare(&config, &scenario)?, scenario)));
         let ((names, stubs), scenario) = match prepared {
             Ok(prepared) => prepared,
             Err(failure) => return Ok(Err(failure)),
         };
-        if let Err(failure) = world::require_groups(&config, &scenario) {
+        if let Err(failure) = workspace::require_groups(&config, &scenario) {
             return Ok(Err(failure));
         }
         // The files that its steps and its commands name are beside it.
         std::env::set_current_dir(std::path::absolute(file)?.parent().unwrap_or(file))?;
-        let sandbox = world.enter(&config, &scenario, stubs).await?;
-        let mut player = Player::new(world, &scenario, names, sandbox.clone(), self.args).await?;
+        let sandbox = workspace.enter(&config, &scenario, stubs).await?;
+        let mut player = Player::new(workspace, &scenario, names, sandbox.clone(), self.args).await?;
         if self.points.is_empty() {
             self.points = player.service.points();
         }

@@ -1,9 +1,9 @@
 //! Taking a scenario's steps. After each, the engine runs until it is idle.
 
-use std::{collections::BTreeMap, fs, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fs, sync::Arc};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde_json::{Map, Value, json};
+use anyhow::{Result, anyhow, bail, ensure};
+use serde_json::{Value, json};
 
 use super::{
     command::{self, ParsedCommand},
@@ -13,48 +13,43 @@ use super::{
     read::Scenario,
     report::ScenarioFailure,
     stubs::StubNames,
-    world::{self, World},
+    workspace::Workspace,
 };
 use crate::{
     cli::{Printed, TestArgs},
     engine::SteppedNode,
-    handlers::Select,
-    model::{DAY, Time, locked, span, sql_text, thousands},
-    outside::Database,
+    model::{DAY, locked},
     rules::Scope,
-    sandbox::{self, Answer, Sandbox},
+    sandbox::{Answer, Sandbox},
     service::Service,
     store::Upgrade,
 };
 
-/// How soon after some work the clock stops to look for alerts, where notices of them are sent.
-const FIRST_LOOK: Duration = Duration::from_secs(60);
-
 pub struct Player<'a> {
     pub service: Arc<Service>,
-    world: &'a World,
-    scenario: &'a Scenario,
-    args: &'a TestArgs,
+    pub workspace: &'a Workspace,
+    pub scenario: &'a Scenario,
+    pub args: &'a TestArgs,
     names: StubNames,
-    sandbox: Arc<Sandbox>,
-    node: SteppedNode,
-    deliverer: Deliverer,
+    pub sandbox: Arc<Sandbox>,
+    pub node: SteppedNode,
+    pub deliverer: Deliverer,
     operators: BTreeMap<String, Arc<Service>>,
     /// The case or the record that was last dealt with.
-    subject: Option<String>,
+    pub subject: Option<String>,
     /// How often the clock has stopped in this step.
-    stops: i64,
+    pub stops: i64,
 }
 
 impl<'a> Player<'a> {
     pub async fn new(
-        world: &'a World,
+        workspace: &'a Workspace,
         scenario: &'a Scenario,
         names: StubNames,
         sandbox: Arc<Sandbox>,
         args: &'a TestArgs,
     ) -> Result<Self> {
-        let service = Service::open(world.config()?, false, Upgrade::Allowed).await?;
+        let service = Service::open(workspace.config()?, false, Upgrade::Allowed).await?;
         let mut tx = service.db.write().await?;
         tx.set_installation("0").await?;
         tx.commit().await?;
@@ -65,7 +60,19 @@ impl<'a> Player<'a> {
         let deliverer =
             Deliverer { sandbox: sandbox.clone(), config: service.config.clone(), delivered: 0, collected: 0 };
         let operators = BTreeMap::new();
-        Ok(Self { service, world, scenario, args, names, sandbox, node, deliverer, operators, subject: None, stops: 0 })
+        Ok(Self {
+            service,
+            workspace,
+            scenario,
+            args,
+            names,
+            sandbox,
+            node,
+            deliverer,
+            operators,
+            subject: None,
+            stops: 0,
+        })
     }
 
     pub async fn close(self) {
@@ -115,20 +122,6 @@ impl<'a> Player<'a> {
         }
     }
 
-    fn too_long(&self) -> String {
-        let limit = span(self.args.timeout);
-        match self.stops {
-            0 | 1 => format!(
-                "the engine did not come to rest in {limit}; look for work that goes round in a circle, or raise --timeout"
-            ),
-            stops => format!(
-                "the clock reached only {} in {limit}, after {} stops; stop a frequent schedule, end a failure that is tried for ever, or raise --timeout",
-                self.service.db.now(),
-                thousands(stops)
-            ),
-        }
-    }
-
     /// Gives what `that` tests.
     async fn take(&mut self, step: &ScenarioStep) -> Result<Value> {
         // What is due at the start must find the first answers in place.
@@ -172,31 +165,9 @@ impl<'a> Player<'a> {
     }
 
     /// False if there was nothing to do.
-    async fn settle(&mut self) -> Result<bool> {
+    pub(super) async fn settle(&mut self) -> Result<bool> {
         let has_worked = self.node.settle().await;
         locked(&self.sandbox.fault).take().map_or(has_worked, |fault| Err(anyhow!(fault)))
-    }
-
-    /// The clock stops at each timer. It also stops daily, for whatever a node only polls.
-    async fn advance(&mut self, text: &str) -> Result<()> {
-        let db = self.service.db.clone();
-        let end = Time::typed(text, db.now(), self.service.config.timezone)?;
-        ensure!(end >= db.now(), "the clock is at {} already, and cannot go back", db.now());
-        let mut idle_since = db.now();
-        while db.now() < end {
-            let now = db.now();
-            let idle = now.since(idle_since);
-            let pause =
-                if self.service.config.attention.has_listeners() { (idle * 3).clamp(FIRST_LOOK, DAY) } else { DAY };
-            let timers = [self.node.timers().await?, self.service.timers().await?].concat();
-            self.deliverer.collect_files();
-            sandbox::set_time(timers.into_iter().filter(|time| *time > now).fold(end.min(now + pause), Ord::min));
-            self.stops += 1;
-            if self.settle().await? {
-                idle_since = db.now();
-            }
-        }
-        Ok(())
     }
 
     fn answer(&mut self, WrittenAnswer { name, reply, when, times, .. }: &WrittenAnswer, line: usize) -> Result<()> {
@@ -227,7 +198,7 @@ impl<'a> Player<'a> {
     }
 
     /// The sandbox's folder differs from run to run.
-    fn without_folder(&self, text: &str) -> String {
+    pub(super) fn without_folder(&self, text: &str) -> String {
         text.replace(&*self.sandbox.root(None).to_string_lossy(), "")
             .replace(&*self.sandbox.folder.to_string_lossy(), "")
     }
@@ -236,12 +207,12 @@ impl<'a> Player<'a> {
         let Some(name) = name else { return Ok(self.service.clone()) };
         if !self.operators.contains_key(name) {
             *locked(&self.sandbox.operator) = Some(name.clone());
-            self.operators.insert(name.clone(), self.service.reloaded(self.world.config()?)?);
+            self.operators.insert(name.clone(), self.service.reloaded(self.workspace.config()?)?);
         }
         Ok(self.operators[name].clone())
     }
 
-    async fn print(&self, service: &Service, command: ParsedCommand) -> (Result<()>, Printed) {
+    pub(super) async fn print(&self, service: &Service, command: ParsedCommand) -> (Result<()>, Printed) {
         let (outcome, printed) = command.run(service).await;
         (outcome, Printed { text: self.without_folder(&printed.text), ..printed })
     }
@@ -272,80 +243,5 @@ impl<'a> Player<'a> {
             (Err(why), Some(words)) => bail!("`{shown}` was refused, but without the words \"{words}\": {why}"),
             (Err(why), None) => bail!("`{shown}` was refused: {why}"),
         }
-    }
-
-    /// Without a name, it is the only one, or else batchq's own.
-    async fn scratch(&self, name: Option<&str>) -> Result<Database> {
-        let only = if let [(only, ..)] = &self.scenario.scratch[..] { Some(only.as_str()) } else { None };
-        let group = name.or(only).and_then(|name| world::group(&self.service.config, name));
-        let advice = "name the access group of one that the scenario's `scratch` lists";
-        ensure!(self.sandbox.has_scratch(group), "this needs a scratch database; {advice}");
-        self.service.groups.database(group).await
-    }
-
-    /// A dump begins and ends its own transaction.
-    async fn run_sql(&self, group: Option<&str>, text: &str) -> Result<()> {
-        let db = self.scratch(group).await?.db;
-        if sql_text::ends_transaction(text) {
-            return Ok(db.load(self.args.timeout).await?.script(text).await?);
-        }
-        let mut tx = db.at_its_own_level().write().await?;
-        tx.script(text).await?;
-        Ok(tx.commit().await?)
-    }
-
-    async fn select(&self, group: Option<&str>, text: &str) -> Result<Value> {
-        let select = Select::new(&self.scratch(group).await?.db, text, None, &[], &Map::new(), None).await?;
-        let (sender, mut chunks) = tokio::sync::mpsc::channel::<Vec<_>>(1);
-        let gather = async {
-            let mut rows = Vec::new();
-            while let Some(chunk) = chunks.recv().await {
-                rows.extend(chunk.into_iter().map(|(_, row): (_, String)| serde_json::from_str::<Value>(&row)));
-            }
-            rows.into_iter().collect::<Result<Vec<_>, _>>()
-        };
-        let (streamed, rows) = tokio::join!(select.stream(sender), gather);
-        streamed?;
-        Ok(json!({ "rows": rows.context("a row cannot be read")? }))
-    }
-
-    fn notes(&self) -> Vec<String> {
-        let on_sqlite = self.world.on_sqlite.iter();
-        let mut notes = Vec::from_iter(
-            on_sqlite.map(|name| format!("The SQL of {name} is for PostgreSQL, and ran on SQLite; see --postgres.")),
-        );
-        notes.extend(evidence::unanswered(&locked(&self.sandbox.stubs).calls));
-        notes
-    }
-
-    async fn lines(&self, words: &[&str]) -> Vec<String> {
-        let words = Vec::from_iter(words.iter().map(ToString::to_string));
-        let Ok(command) = ParsedCommand::new(&words, false) else { return Vec::new() };
-        self.print(&self.service, command).await.1.text.lines().map(Into::into).collect()
-    }
-
-    /// Adds the trace of the case or the record that it is about, and what needs attention.
-    async fn with_evidence(&self, failure: ScenarioFailure) -> ScenarioFailure {
-        let mut trace = Vec::new();
-        let latest = async |kind: &str, order: &[&str]| {
-            let lines = self.lines(&[&[kind, "list", "--csv", "--limit", "1"], order].concat()).await;
-            Some(lines.get(1)?.split(',').next()?.to_owned())
-        };
-        let candidates = [self.subject.clone(), latest("case", &[]).await, latest("record", &["--reverse"]).await];
-        for id in candidates.into_iter().flatten() {
-            trace = self.lines(&["trace", &id]).await;
-            if !trace.is_empty() {
-                let kind = if id.contains('-') { "case" } else { "record" };
-                trace.push(String::new());
-                trace.extend(self.lines(&[kind, "show", &id]).await);
-                break;
-            }
-        }
-        let attention = self.service.health().await.map(|health| health.attention).unwrap_or_default();
-        let mut notes = self.notes();
-        notes.extend(
-            attention.into_iter().map(|item| format!("Needs attention: {}", self.without_folder(&item.message))),
-        );
-        ScenarioFailure { at: Some(self.service.db.now()), trace, notes, ..failure }
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     cli::say,
     model::{Time, counted, fine_span, mask_cards, printable},
     rows::export::json_line,
-    sandbox::Point,
+    sandbox::CoveragePoint,
 };
 
 const MAX_TRACE_LINES: usize = 120;
@@ -41,7 +41,7 @@ pub struct TestReport {
     json: bool,
     pub scenarios: Vec<ScenarioResult>,
     points: usize,
-    unreached: Vec<Point>,
+    unreached: Vec<CoveragePoint>,
 }
 
 impl ScenarioFailure {
@@ -102,7 +102,7 @@ impl TestReport {
         self.scenarios.push(result);
     }
 
-    pub fn cover(&mut self, points: &[Point], reached: &BTreeSet<Point>) {
+    pub fn cover(&mut self, points: &[CoveragePoint], reached: &BTreeSet<CoveragePoint>) {
         let mut seen = BTreeSet::new();
         let points = Vec::from_iter(points.iter().filter(|point| seen.insert(*point)));
         self.points = points.len();

@@ -22,7 +22,7 @@ use crate::{
     engine::Workloads,
     handlers::request_pruner,
     model::{Session, Time},
-    sandbox::Point,
+    sandbox::CoveragePoint,
     store::{Db, Upgrade},
 };
 
@@ -110,7 +110,7 @@ impl Service {
     }
 
     /// All that a scenario can reach.
-    pub fn points(&self) -> Vec<Point> {
+    pub fn points(&self) -> Vec<CoveragePoint> {
         self.case_types.0.iter().flat_map(|case_type| case_type.points()).collect()
     }
 

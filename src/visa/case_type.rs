@@ -24,7 +24,7 @@ use crate::{
     },
     model::Time,
     model::{Attention, Case, CaseAction, CaseDetail, CaseId, CaseKind, Node, VisaDetail, counted},
-    sandbox::{self, Point},
+    sandbox::{self, CoveragePoint},
     store::{Db, Tx},
 };
 
@@ -81,7 +81,7 @@ impl CaseType for Reads {
         Ok(timers)
     }
 
-    fn points(&self) -> Vec<Point> {
+    fn points(&self) -> Vec<CoveragePoint> {
         self.tables.rules().map(|rules| rules.points(&self.config.decision_tables)).unwrap_or_default()
     }
 

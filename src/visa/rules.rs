@@ -5,7 +5,7 @@ use crate::{
     files::{Columns, FileError, FileRow, Others, WrittenValue, excerpt},
     model::{Assignment, Role},
     rules::{Condition, DecisionRow, DecisionTable, Fact},
-    sandbox::{self, Point},
+    sandbox::{self, CoveragePoint},
 };
 
 // The order of a row's tests. All tables have role, queue, status and unless, and the resume table has two more.
@@ -200,8 +200,8 @@ impl VisaRule for ResumeRule {
     }
 }
 
-fn point<R: VisaRule>(row: &DecisionRow<R>) -> Point {
-    Point::Rule { table: format!("decision_tables.{}", R::BUILT_IN.0.trim_end_matches(".csv")), line: row.line }
+fn point<R: VisaRule>(row: &DecisionRow<R>) -> CoveragePoint {
+    CoveragePoint::Rule { table: format!("decision_tables.{}", R::BUILT_IN.0.trim_end_matches(".csv")), line: row.line }
 }
 
 fn reach<R: VisaRule>(row: &&DecisionRow<R>) {
@@ -233,7 +233,7 @@ impl VisaRules {
     }
 
     /// The rules for items in the tables that are the bank's own.
-    pub fn points(&self, own: &DecisionTables) -> Vec<Point> {
+    pub fn points(&self, own: &DecisionTables) -> Vec<CoveragePoint> {
         let accept = self.accept.rows().iter().filter(|_| own.accept.is_some()).map(point);
         let owner = self.owner.rows().iter().filter(|_| own.owner.is_some()).map(point);
         let resume = self.resume.rows().iter().filter(|row| own.resume.is_some() && !lists(&row.tests[QUEUE], PERSON));

@@ -184,11 +184,11 @@ fn whatever_reaches_outside_asks_the_sandbox_first() {
         "Client::builder",
         "client::connect(",
         "builder_dangerous",
-        "Command::new(&",
+        "process::Command",
         "Postgres::connect(",
     ];
-    // No scenario runs the first two. The third is below `store/mod.rs`, which asks.
-    let excused = ["app/", "simulator", "store/postgres/"];
+    // No scenario runs the first three. The others are below `store/mod.rs` and `handlers/command.rs`, which ask.
+    let excused = ["app/", "console/", "simulator", "store/postgres/", "handlers/family", "handlers/watchdog"];
     let sources = sources();
     let reaching = sources.iter().filter(|(_, code)| ways.iter().any(|way| code.contains(way)));
     let reaching =
@@ -252,7 +252,8 @@ fn the_engine_knows_no_workload() {
 fn only_drivers_and_our_own_tables_know_which_database_it_is() {
     const DRIVERS: &[&str] = &["store/sqlite", "store/postgres", "config/database", "config/postgres"];
     const ON_OUR_DATABASE: &str = "allocator app engine rows service visa config/load config/repository store/copy store/db \
-        store/facts store/ids store/lock_sign store/read_only store/relay store/reseal store/schema store/scrub store/tables";
+        store/facts store/ids store/lock_sign store/read_only store/relay store/reseal store/schema store/scrub store/tables \
+        scenario/workspace";
     /// They list the drivers, and find the files beside our database.
     const LISTS: &[&str] = &["store", "config"];
     const SIGNS: &[&str] =

@@ -12,7 +12,7 @@ use crate::{
     engine::{EngineTx, Ticket, Workloads, maintenance::verify::Invariant},
     model::Time,
     model::{Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, Node, RecordId, Status},
-    sandbox::Point,
+    sandbox::CoveragePoint,
     store::Tx,
 };
 
@@ -116,7 +116,7 @@ pub trait CaseType: Send + Sync {
     }
 
     /// The steps, branches and rules that a scenario can reach.
-    fn points(&self) -> Vec<Point> {
+    fn points(&self) -> Vec<CoveragePoint> {
         Vec::new()
     }
 }

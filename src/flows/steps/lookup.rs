@@ -15,7 +15,7 @@ use crate::{
     handlers::statements,
     model::StubName,
     outside::Database,
-    sandbox::{Reply, Stub},
+    sandbox::{Stub, StubReply},
     store::{self, Described, DriverSpec, Parameters, Tx},
 };
 
@@ -92,7 +92,7 @@ impl Lookup {
         Ok(fates)
     }
 
-    fn ask_stub(&self, item: &FlowRow, values: &[Value]) -> Option<Reply> {
+    fn ask_stub(&self, item: &FlowRow, values: &[Value]) -> Option<StubReply> {
         let stub = self.stub.as_ref()?;
         let mut call = statements(std::slice::from_ref(&self.config.select), values.into());
         call["payload"] = item.fields.clone().into();
@@ -100,7 +100,7 @@ impl Lookup {
     }
 
     /// A scenario leaves out what is NULL.
-    fn answered(&self, reply: Reply) -> Result<Fate, Failure> {
+    fn answered(&self, reply: StubReply) -> Result<Fate, Failure> {
         let found = |row: &Value| self.described.columns.iter().map(|name| (name.clone(), row[name].clone())).collect();
         Ok(match reply.into_rows()?.first() {
             Some(row) => Ok(Some(found(row))),

@@ -27,7 +27,7 @@ use crate::{
     files::{ColumnType, fold},
     model::StubName,
     rules::Expression,
-    sandbox::{self, Point},
+    sandbox::{self, CoveragePoint},
 };
 
 pub struct CompiledStep {
@@ -213,7 +213,9 @@ impl CompiledStep {
                 set.collect::<Result<_, _>>().map(Some)
             })?,
             StepOperation::Decide { table, file, if_none } => each(&|item| {
-                table.decide(sight, item, *if_none, |line| sandbox::reach(|| Point::Rule { table: file.title(), line }))
+                table.decide(sight, item, *if_none, |line| {
+                    sandbox::reach(|| CoveragePoint::Rule { table: file.title(), line })
+                })
             })?,
             StepOperation::Lookup(lookup) => {
                 // In another database, on SQLite, even a select waits for a writer.

@@ -5,6 +5,7 @@ mod date_order;
 mod error;
 mod pipeline;
 mod pool;
+pub mod scratch;
 mod server;
 mod session;
 mod settings;

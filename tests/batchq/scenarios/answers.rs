@@ -16,7 +16,7 @@ fn each_kind_of_handler_shows_what_it_would_send() {
         sql.handler = { sql = "UPDATE a SET b = $1", params = ["amount"] }
         script.handler = { command = ["./absent"], args = ["{{ id }}"] }
         letter.handler.mail = { to = "{{ id }}@x.example", subject = "No. {{ id }}", text = "{{ amount }}" }
-        message.handler = { jms = { broker = "mq", to = { queue = "out" } }, json = "{ n: id }" }"#,
+        message.handler = { jms = { broker = "mq", queue = "out" }, json = "{ n: id }" }"#,
     );
     let add = |queue| format!(r#"{{ run = ["queue", "add", "{queue}", "--key", "k", '{{"id":7,"amount":10.50}}'] }},"#);
     site.passes(
@@ -45,7 +45,7 @@ fn an_http_answer_is_read_as_the_real_one_would_be() {
         { run = ["queue", "add", "pay", '{"id":2}'] },
         { run = ["queue", "add", "pay", '{"id":3}'] },
         { advance = "1h" },
-        { expect = ["record", "list"], that = "map(rows, [#.status, #.attempts]) == [['Completed', 3], ['Failed', 1], ['Skipped', 1]]" },
+        { expect = ["record", "list"], that = "map(rows, [#.status, #.attempts]) == [['Completed', 3], ['Error - Retry limit exceeded', 1], ['Skipped', 1]]" },
         { expect = ["record", "show", "1"], that = "string(result.reference) == '12345678901234567890.10' and payload.id == 1" },
         { expect = ["record", "show", "2"], that = "cause == 'http-400' and contains(error, 'no such account')" },
         { calls = "pay", that = "calls[0].headers['idempotency-key'] == calls[4].headers['idempotency-key']" },

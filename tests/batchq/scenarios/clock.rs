@@ -33,7 +33,7 @@ fn timers_slots_retries_and_hours_fire_in_their_order(site: Site) {
           { run = ["queue", "add", "log", "{}", "--at", "2027-04-01 08:30"] },
           { run = ["case", "open", "slow", "{}"] },
           { advance = "7d" },
-          { calls = "log", that = "map(calls, #.body) == ['26 19:00', '26 22:00', '27 15:00', '29 03:15', '30 15:00', '01 08:30']" },
+          { calls = "log", that = "map(calls, #.body) == ['26 19:00', '26 22:00', '27 15:00', '29 03:15', '30 14:00', '01 08:30']" },
         ]"#,
     );
 }

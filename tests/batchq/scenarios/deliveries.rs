@@ -62,7 +62,7 @@ fn a_mails_attachment_goes_on_to_a_file_listener() {
 #[test]
 fn a_manifest_waits_for_its_files_until_its_deadline() {
     let site = site_with(
-        "listeners.drop = { kind = 'manifest', folder = 'drop', tokens = true, deadline = '2h' }\nflows.Load.table = 'customers'",
+        "listeners.drop = { kind = 'manifest', folder = 'drop', tokens = true, deadline = '2h' }\nflows.Load = { table = 'customers', key = ['id'] }",
     );
     let manifest = |file: &str| {
         let text = format!(

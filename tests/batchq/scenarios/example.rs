@@ -39,6 +39,18 @@ fn its_files_are_the_manuals_examples() {
 }
 
 #[test]
+fn the_manuals_scenarios_pass() {
+    let site = Site::sqlite();
+    for file in files_under(&Path::new(PROJECT).join("tests/data")) {
+        site.write(&format!("tests/data/{}", file.file_name().unwrap().display()), fs::read(&file).unwrap());
+    }
+    let blocks =
+        include_str!("../../../docs/testing.md").split("```").filter_map(|block| block.strip_prefix("toml scenario\n"));
+    blocks.enumerate().for_each(|(number, block)| drop(site.write(&format!("tests/{number}.toml"), block)));
+    assert!(site.ok(["test", "tests", "--config", &format!("{PROJECT}/batchq.toml")]).contains("4 passed"));
+}
+
+#[test]
 fn each_environment_passes_the_offline_check() {
     for file in ["batchq", "uat", "prod"] {
         Site::sqlite().ok(["check", "--offline", "--config", &format!("{PROJECT}/{file}.toml")]);

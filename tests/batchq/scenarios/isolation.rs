@@ -27,7 +27,7 @@ post = { access_group = "ledger", handler.sql = "INSERT INTO entries VALUES ($2)
 call = { access_group = "core", handler.http = "/entries", on_completed = "script" }
 script = { handler.command = ["./touch.sh"], on_completed = "letter" }
 letter = { handler.mail = { to = "a@bank.example", subject = "s", text = "t" }, on_completed = "publish" }
-publish.handler.jms = { broker = "mq", to = { queue = "out" } }
+publish.handler.jms = { broker = "mq", queue = "out" }
 
 [listeners]
 local = { kind = "file", folder = "FOLDER/inbox", queue = "post" }
@@ -81,7 +81,7 @@ const SCENARIO: &str = r#"steps = [
   { calls = "fix", that = "len(calls) == 2" },
   { calls = "nightly", that = "len(calls) == 3" },
   { calls = "issuer", that = "some(calls, #.operation == 'SIMarkBatchQueueItemAsRead')" },
-  { calls = "mail", that = "len(calls) > 0" },
+  { calls = "ingestion-mail", that = "len(calls) > 0" },
   { expect = ["record", "list"], that = "len(rows) > 25" },
   { expect = ["case", "list"], that = "len(rows) > 3" },
   { expect = ["audit"], that = "len(rows) > 2" },

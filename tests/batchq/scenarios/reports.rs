@@ -47,8 +47,9 @@ fn a_failure_has_its_line_what_was_found_and_the_trace() {
     assert_has(&output.stdout, &words);
     let junit = site.read("out/results.xml");
     assert!(!(output.stdout + &junit).contains("4111111111111111"));
-    let suites: serde_json::Value = quick_xml::de::from_str(&junit).unwrap();
-    assert_eq!([&suites["@tests"], &suites["@failures"]], ["2", "1"]);
+    let mut reader = quick_xml::Reader::from_str(&junit);
+    while reader.read_event().unwrap() != quick_xml::events::Event::Eof {}
+    assert_has(&junit, &[r#"<testsuites tests="2" failures="1""#]);
     assert_has(&junit, &[r#"name="tests/a.toml""#, "<failure message=\"line 5: ", "&lt;a &amp; b&gt;"]);
     let report: serde_json::Value = serde_json::from_str(&site.run("test tests/a.toml --json").stdout).unwrap();
     assert_eq!((&report["failed"], &report["scenarios"][0]["failure"]["line"]), (&json!(1), &json!(5)));

@@ -7,12 +7,12 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use super::{read::Scenario, report::ScenarioFailure};
 use crate::{
-    config::{Config, DatabaseUrl, PostgresUrl},
+    config::{Config, ConfigError, DatabaseUrl, PostgresUrl},
     model::{Time, nearest},
     sandbox::{self, Sandbox, Stubs},
     store::scratch,
@@ -21,14 +21,14 @@ use crate::{
 /// In `scratch`, it stands for the SQL that has no access group.
 const OWN: &str = "batchq";
 
-pub struct World {
+pub struct Workspace {
     file: PathBuf,
     folder: TempDir,
     server: Option<PostgresUrl>,
     /// By the address of the real one.
     databases: BTreeMap<String, DatabaseUrl>,
-    /// The groups whose SQL is for PostgreSQL, and is run on SQLite.
-    pub on_sqlite: Vec<String>,
+    /// For a failure's report: which SQL is run on another kind of database than it is for.
+    pub notes: Vec<String>,
 }
 
 /// The access group that a scenario means by a name.
@@ -57,11 +57,16 @@ fn start_time(config: &Config, text: &str) -> Result<Time> {
     time.with_context(|| format!("'{text}' is not a time such as 2027-01-04T10:00:00Z or 2027-01-04 10:00"))
 }
 
-impl World {
-    pub fn new(file: &Path, server: Option<PostgresUrl>) -> Result<Self> {
+impl Workspace {
+    pub fn new(file: &Path, server: Option<&str>) -> Result<Self> {
+        let server = match server.map(str::parse).transpose().map_err(ConfigError)? {
+            Some(DatabaseUrl::Postgres(url)) => Some(url),
+            Some(_) => bail!(ConfigError("--postgres takes a URL that starts with postgres://".into())),
+            None => None,
+        };
         let folder =
             tempfile::Builder::new().prefix("batchq-test-").tempdir().context("cannot make a temporary folder")?;
-        Ok(Self { file: file.into(), folder, server, databases: BTreeMap::new(), on_sqlite: Vec::new() })
+        Ok(Self { file: file.into(), folder, server, databases: BTreeMap::new(), notes: Vec::new() })
     }
 
     pub fn real_config(&self) -> Result<Config> {
@@ -97,7 +102,8 @@ impl World {
         }
         let is_postgres = |name: &&String| matches!(config.database_in(group(config, name)), DatabaseUrl::Postgres(_));
         let names = scenario.scratch.iter().map(|(name, ..)| name);
-        self.on_sqlite = names.filter(is_postgres).filter(|_| self.server.is_none()).cloned().collect();
+        let note = |name| format!("The SQL of {name} is for PostgreSQL, and ran on SQLite; see --postgres.");
+        self.notes = names.filter(is_postgres).filter(|_| self.server.is_none()).map(note).collect();
         let groups = config.access_groups.keys().cloned().map(Some).chain([None]);
         let sandbox = Sandbox {
             folder: self.folder.path().into(),

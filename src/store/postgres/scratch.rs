@@ -2,8 +2,8 @@
 
 use sqlx::{AssertSqlSafe, Connection};
 
-use super::{Result, postgres::PostgresServer};
-use crate::config::PostgresUrl;
+use super::server::PostgresServer;
+use crate::{config::PostgresUrl, store::Result};
 
 /// The database of `server` itself is only connected to.
 pub async fn create(server: &PostgresUrl) -> Result<PostgresUrl> {
