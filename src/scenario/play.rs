@@ -189,10 +189,10 @@ impl<'a> Player<'a> {
         let names = self.names.under(name).map_err(anyhow::Error::msg)?;
         let stubs = locked(&self.sandbox.stubs);
         let calls = Vec::from_iter(stubs.calls.iter().filter(|(name, _)| names.contains(name)).map(|(_, call)| call));
-        if let Some(call) =
-            calls.last().filter(|call| !call["name"].as_str().is_some_and(|name| name.starts_with("flows.")))
-        {
-            self.subject = call["id"].as_str().map(Into::into);
+        // The id of a flow's call may be only its row's number.
+        let is_records = |call: &&&Value| !call["name"].as_str().is_some_and(|name| name.starts_with("flows."));
+        if let Some(last) = calls.last() {
+            self.subject = Some(last).filter(is_records).and_then(|call| call["id"].as_str()).map(Into::into);
         }
         Ok(serde_json::from_str(&self.without_folder(&json!({ "calls": calls }).to_string()))?)
     }

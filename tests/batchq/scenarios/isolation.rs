@@ -77,7 +77,7 @@ const SCENARIO: &str = r#"steps = [
   { run = ["case", "rejects", "IN-1", "--to", "FOLDER/rejects"] },
   { advance = "2d" },
   { calls = "publish", that = "len(calls) == 5" },
-  { calls = "Load", that = "len(calls) == 6" },
+  { calls = "Load", that = "len(calls) == 7" },
   { calls = "fix", that = "len(calls) == 2" },
   { calls = "nightly", that = "len(calls) == 3" },
   { calls = "issuer", that = "some(calls, #.operation == 'SIMarkBatchQueueItemAsRead')" },
