@@ -36,6 +36,11 @@ impl DatabaseUrl {
         }
     }
 
+    /// Where it is a file.
+    pub(super) fn file(&self) -> Option<&Path> {
+        if let Self::Sqlite(path) = self { Some(path) } else { None }
+    }
+
     pub(super) fn anchor(&mut self, folder: &Path) {
         match self {
             Self::Sqlite(path) => *path = folder.join(&*path),

@@ -190,7 +190,9 @@ impl fmt::Display for FlowStep {
             StepKind::Call(CallStep { handler, field, access_group, .. }) => {
                 match &handler.kind {
                     // Its title is all that tells it from a call of the same path in another group.
-                    HandlerKind::Http(http) if let Some(group) = access_group.as_ref().filter(|_| http.url.is_path()) => {
+                    HandlerKind::Http(http)
+                        if let Some(group) = access_group.as_ref().filter(|_| http.url.is_path()) =>
+                    {
                         write!(f, "call http in {group}")?;
                     }
                     HandlerKind::Flow(name) => write!(f, "call flow {name}")?,

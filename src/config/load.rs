@@ -9,7 +9,10 @@ use std::{
 use serde::{Deserialize, de::IntoDeserializer};
 use toml::Spanned;
 
-use super::{CaseConfig, Config, ConfigError, DatabaseUrl, Problem, Secret, flows, include::ConfigFiles, listeners, merge::MergedFiles, paths, sections};
+use super::{
+    CaseConfig, Config, ConfigError, DatabaseUrl, Problem, Secret, flows, include::ConfigFiles, listeners,
+    merge::MergedFiles, paths, sections,
+};
 use crate::{
     files,
     model::{FileFormat, Fingerprint},
@@ -43,6 +46,12 @@ impl ConfigSource {
             config.database = url.parse::<DatabaseUrl>().map_err(ConfigError)?;
         }
         Ok(config)
+    }
+
+    /// For a command that is about the file, and must not pass by looking in the wrong folder.
+    pub fn load_file(&self) -> Result<Config, ConfigError> {
+        let config = Some(self.load()?).filter(|config| config.file.is_some());
+        config.ok_or_else(|| ConfigError(format!("no {FILE_NAME} was found; name the file with --config")))
     }
 
     /// Whether nothing names the database, so that it is whatever this user's data folder holds.

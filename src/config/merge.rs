@@ -121,7 +121,8 @@ impl<'a> MergedFiles<'a> {
 /// The keys that cannot stand beside this one. Nothing else could take them out of an included file's table.
 fn rivals(path: &[&str], key: &str) -> impl Iterator<Item = &'static str> {
     let timings = matches!(path, ["schedules" | "visa", _] | ["visa", _, "timing", _]).then_some(TIMINGS);
-    let has_secrets = matches!(path, ["smtp"] | [_, _] | [_, _, "auth" | "hmac" | "decrypt"] | [_, _, "auth", "oauth2"]);
+    let has_secrets =
+        matches!(path, ["smtp"] | [_, _] | [_, _, "auth" | "hmac" | "decrypt"] | [_, _, "auth", "oauth2"]);
     let mut groups = timings.into_iter().chain(SECRETS.into_iter().filter(|_| has_secrets));
     groups.find(|group| group.contains(&key)).into_iter().flatten().copied().filter(move |rival| *rival != key)
 }

@@ -7,6 +7,7 @@ mod cases;
 mod cron;
 mod database;
 mod desk;
+mod difference;
 mod expressions;
 mod flow_rules;
 mod flow_steps;
@@ -35,6 +36,7 @@ mod shown;
 mod timing;
 mod topology;
 mod unchecked;
+mod uses;
 mod validate;
 mod visa;
 mod web;
@@ -53,6 +55,7 @@ pub use case_steps::*;
 pub use cases::*;
 pub use database::DatabaseUrl;
 pub use desk::*;
+pub use difference::Difference;
 pub use flow_steps::*;
 pub use flow_targets::*;
 pub use flows::*;
@@ -220,6 +223,14 @@ impl Config {
             Some(name) => format!("http is a path, and [access_groups.{name}] has no url; add one"),
             None => "http is a path, so it needs an access_group that has a url".into(),
         })
+    }
+
+    /// Those of its queues, schedules, jobs and flows' calls.
+    pub fn handlers(&self) -> impl Iterator<Item = &HandlerConfig> {
+        let queues = self.queues.values().filter_map(|queue| queue.handler.as_ref());
+        let schedules = self.schedules.values().filter_map(|schedule| schedule.handler.as_ref());
+        let calls = self.flows.values().flat_map(FlowConfig::calls).map(|call| &call.handler);
+        queues.chain(schedules).chain(self.jobs.values().map(|job| &job.handler)).chain(calls)
     }
 
     pub fn is_users_queue(&self, name: &QueueName) -> bool {

@@ -53,10 +53,7 @@ fn collect(table: &DeTable, name: &str, paths: &mut Vec<Spanned<String>>) {
 fn path_in(table: &str, key: &str, text: &str, is_remote: bool) -> Option<String> {
     let is_path = match (table, key) {
         ("env" | "headers" | "set" | "columns" | "fields" | "filter" | "exclude" | "actions" | "await", _) => false,
-        (_, "database") => {
-            let Ok(DatabaseUrl::Sqlite(file)) = text.parse() else { return None };
-            return Some(file.display().to_string());
-        }
+        (_, "database") => return Some(text.parse::<DatabaseUrl>().ok()?.file()?.display().to_string()),
         // A plain word is a program on the PATH, or an argument.
         (_, "command") => text.contains(['/', '.']) && !text.trim_matches(['/', '.']).is_empty(),
         (_, "folder" | "archive_folder" | "error_folder" | "file") => !is_remote,

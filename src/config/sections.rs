@@ -61,6 +61,15 @@ impl Config {
         }
     }
 
+    /// The same keys, for a file that would be put in the place of this one. So paths count as they are written.
+    pub fn needing_a_restart(&self, new: &Config) -> Vec<&'static str> {
+        let differs = |key: &&str| match *key {
+            "node_timeout" => self.node_timeout != new.node_timeout,
+            key => self.sections.get(key) != new.sections.get(key),
+        };
+        NEED_A_RESTART.into_iter().filter(differs).collect()
+    }
+
     pub fn summary(&self) -> NodeConfig {
         let shared = self.sections.iter().filter(|(name, _)| !NEED_A_RESTART.contains(&name.as_str()));
         let mut definitions: BTreeMap<_, _> =

@@ -1,7 +1,5 @@
 //! The configuration as operators may see it: without whatever might be a secret.
 
-use std::collections::BTreeSet;
-
 use toml::{Table, Value};
 
 use super::{
@@ -12,10 +10,8 @@ use crate::model::{ShownSection, mask_cards};
 
 /// Any other header's value is hidden, unless it is made of templates alone.
 const PLAIN_HEADERS: [&str; 4] = ["accept", "accept-language", "content-type", "user-agent"];
-/// How much of a value stands in an audit line.
-const MAX_VALUE: usize = 120;
 
-fn shown(value: &Value, key: &str, table: &str) -> Value {
+pub(super) fn shown(value: &Value, key: &str, table: &str) -> Value {
     match value {
         Value::Table(all) => {
             Table::from_iter(all.iter().map(|(own, value)| (own.clone(), shown(value, own, key)))).into()
@@ -72,58 +68,6 @@ impl Config {
         };
         self.sections.iter().filter(|(section, _)| is_wanted(section)).map(show).collect()
     }
-
-    /// Each setting that differs in a section which both have, as `queues.pay.threads: 2 -> 8`.
-    pub fn differences(&self, new: &Config) -> Vec<String> {
-        let mut found = Vec::new();
-        let is_a_value = |section: Option<&Value>| section.is_some_and(|value| !value.is_table());
-        for name in BTreeSet::from_iter(self.sections.keys().chain(new.sections.keys())) {
-            let pair = [self.sections.get(name), new.sections.get(name)];
-            if pair.iter().all(Option::is_some) || pair.into_iter().any(is_a_value) {
-                compare(&mut vec![name.clone()], pair, &mut found);
-            }
-        }
-        found
-    }
-}
-
-fn compare(path: &mut Vec<String>, pair: [Option<&Value>; 2], found: &mut Vec<String>) {
-    let inner = match pair {
-        [old, new] if old == new => return,
-        [Some(Value::Table(old)), Some(Value::Table(new))] => {
-            let keys = BTreeSet::from_iter(old.keys().chain(new.keys()));
-            Vec::from_iter(keys.into_iter().map(|key| (key.clone(), [old.get(key), new.get(key)])))
-        }
-        [Some(Value::Array(old)), Some(Value::Array(new))]
-            if old.len() == new.len() && old.iter().all(Value::is_table) =>
-        {
-            (1..).zip(old.iter().zip(new)).map(|(at, (old, new))| (format!("{at}"), [Some(old), Some(new)])).collect()
-        }
-        _ => {
-            let key = |back: usize| path.iter().rev().nth(back).map_or("", String::as_str);
-            let [old, new] =
-                pair.map(|value| value.map_or("unset".into(), |value| shown(value, key(0), key(1)).to_string()));
-            let change = if old == new { "a secret has changed".into() } else { around_difference(&old, &new) };
-            return found.push(format!("{}: {change}", path.join(".")));
-        }
-    };
-    for (key, pair) in inner {
-        path.push(key);
-        compare(path, pair, found);
-        path.pop();
-    }
-}
-
-/// Of long values, it gives the part in which they begin to differ.
-fn around_difference(old: &str, new: &str) -> String {
-    let common = old.bytes().zip(new.bytes()).take_while(|(old, new)| old == new).count();
-    let start =
-        if old.len().max(new.len()) > MAX_VALUE { old.floor_char_boundary(common.saturating_sub(20)) } else { 0 };
-    let [old, new] = [old, new].map(|text| {
-        let end = text.floor_char_boundary(start + MAX_VALUE);
-        format!("{}{}{}", if start > 0 { "…" } else { "" }, &text[start..end], if end < text.len() { "…" } else { "" })
-    });
-    format!("{old} -> {new}")
 }
 
 #[cfg(test)]

@@ -65,6 +65,12 @@ impl TryFrom<String> for BaseUrl {
     }
 }
 
+impl fmt::Display for BaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 impl BaseUrl {
     /// `None` if the path leads out of it.
     fn join(&self, path: &str) -> Option<Url> {

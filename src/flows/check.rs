@@ -8,7 +8,7 @@ use super::{
     library::{Library, TIMEOUT},
     plan::FlowPlan,
     row::Row,
-    steps::{FieldName, StepOperation},
+    steps::{CompiledStep, FieldName, StepOperation},
     to::{Loader, Outlet},
 };
 use crate::{
@@ -32,9 +32,13 @@ pub async fn all(library: &Library) -> Vec<(String, Result<String>)> {
 /// The access group of each queue and each step that runs the flow.
 fn callers<'a>(config: &'a Config, name: &str) -> Vec<Option<&'a str>> {
     let mut groups = Vec::from_iter(config.queues_running(name).map(|(_, queue)| queue.access_group.as_deref()));
-    for other in config.flows.values() {
-        let calls = other.calls().filter(|call| call.handler.kind.flow() == Some(name));
-        groups.extend(calls.map(|call| call.access_group.as_deref().or(other.access_group.as_deref())));
+    for (caller, other) in &config.flows {
+        for call in other.calls().filter(|call| call.handler.kind.flow() == Some(name)) {
+            match call.access_group.as_deref().or(other.access_group.as_deref()) {
+                None => groups.extend(self::groups(config, caller, other)),
+                own => groups.push(own),
+            }
+        }
     }
     groups
 }
@@ -86,7 +90,19 @@ async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<Str
         Loader::prepare(first, &tables, TIMEOUT).await?;
     }
     let mut warnings = unused(&plan);
-    for step in &plan.steps {
+    warnings.extend(of_steps(&plan.steps).await?);
+    let warnings: String = warnings.iter().map(|warning| format!("warning: {warning}. ")).collect();
+    let steps = counted(plan.steps.len() as i64, "step");
+    let destinations = counted(plan.outlets.len() as i64, "destination");
+    let needs =
+        if needs.is_empty() { String::new() } else { format!("; its rows need {}", Vec::from_iter(needs).join(", ")) };
+    Ok(format!("{warnings}{steps} and {destinations}{needs}"))
+}
+
+/// Their warnings.
+pub async fn of_steps(steps: &[CompiledStep]) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    for step in steps {
         match &step.kind {
             StepOperation::Call(call) => {
                 let remark = call.handler.check(Shape::UNKNOWN).await.with_context(|| step.title.clone())?;
@@ -98,12 +114,7 @@ async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<Str
             _ => {}
         }
     }
-    let warnings: String = warnings.iter().map(|warning| format!("warning: {warning}. ")).collect();
-    let steps = counted(plan.steps.len() as i64, "step");
-    let destinations = counted(plan.outlets.len() as i64, "destination");
-    let needs =
-        if needs.is_empty() { String::new() } else { format!("; its rows need {}", Vec::from_iter(needs).join(", ")) };
-    Ok(format!("{warnings}{steps} and {destinations}{needs}"))
+    Ok(warnings)
 }
 
 /// A table passes over a field that it has no column for, so a misspelt name would otherwise go unnoticed.

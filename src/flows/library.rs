@@ -17,7 +17,7 @@ use super::{
 use crate::{
     config::{Config, FlowConfig, StepKind},
     engine::Failure,
-    files::{FileError, Watched},
+    files::{FileError, FileTable, Watched},
     handlers::Select,
     model::{FileFormat, Flow, RowPolicy, typed_parameter},
     outside::{AccessGroups, Database},
@@ -41,8 +41,17 @@ pub struct StepTable {
     pub file: PathBuf,
     /// The step's own settings.
     format: FileFormat,
+    /// Its path from anywhere, and all the settings that it is read with.
+    source: (PathBuf, FileFormat),
     /// It gives the table as it was when it was last sound.
     pub watched: Watched<FlowDecision>,
+}
+
+impl StepTable {
+    /// Its rows as they are written.
+    pub fn open(&self) -> Result<FileTable, FileError> {
+        decision::open(&self.source.0, &self.source.1)
+    }
 }
 
 crate::model::proved_once!(Library: Send + Sync { groups, upgraded, tables });
@@ -61,10 +70,18 @@ impl Library {
                 let format =
                     own.or(&FileFormat { encoding, date_order, decimal_mark, summary_rows, ..FileFormat::default() });
                 let path = config.path(file);
+                let source = (path.clone(), format.clone());
                 let known = names_in(config, flow);
                 let watched = Watched::new(vec![path.clone()], move || decision::read(&path, &format, &known));
                 let format = FileFormat::clone(own);
-                tables.push(Arc::new(StepTable { flow: name.clone(), step, file: file.clone(), format, watched }));
+                tables.push(Arc::new(StepTable {
+                    flow: name.clone(),
+                    step,
+                    file: file.clone(),
+                    format,
+                    source,
+                    watched,
+                }));
             }
         }
         Self { groups: groups.clone(), upgraded: OnceCell::new(), tables }
@@ -92,6 +109,10 @@ impl Library {
     pub fn table(&self, flow: &str, file: &Path, format: &FileFormat) -> Result<Arc<StepTable>> {
         let table = self.tables.iter().find(|own| own.flow == flow && own.file == file && own.format == *format);
         table.cloned().context("the decision table is gone")
+    }
+
+    pub fn tables_of(&self, flow: &str) -> Vec<&Arc<StepTable>> {
+        self.tables.iter().filter(|table| table.flow == flow).collect()
     }
 
     /// Each flow that has a table which is refused as it stands, and why.

@@ -23,6 +23,7 @@ mod journal;
 mod library;
 mod live;
 pub mod load;
+mod offline;
 pub mod overtaking;
 mod owners;
 mod pass;

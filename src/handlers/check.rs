@@ -11,7 +11,7 @@ use crate::{config::Config, model::QueueName, outside::AccessGroups, rules::Shap
 pub async fn check(groups: &Arc<AccessGroups>) -> Vec<(String, Result<String>)> {
     let config = groups.config();
     let mut lines = Vec::new();
-    for name in config.access_groups.keys() {
+    for name in config.access_groups.keys().filter(|_| !groups.own().is_offline()) {
         lines.push((format!("access group {name}"), check_group(groups, name).await));
     }
     for (name, queue) in &config.queues {

@@ -61,7 +61,7 @@ impl UsersHandler {
     /// What it does, after any warnings. `payload` is what is known of its records.
     pub async fn check(&self, payload: Shape) -> Result<String> {
         let HandlerConfig { kind, conditions } = &*self.config;
-        let (remark, result) = self.kind.check(self.setting(None)?).await?;
+        let (remark, result) = self.check_kind().await?;
         let response = if matches!(kind, HandlerKind::Http(_)) { Shape::of(["status"]) } else { Shape::nothing() };
         let before = HandlerInput::shape(payload);
         let after = before.clone().with("result", result).with("response", response);
@@ -76,7 +76,17 @@ impl UsersHandler {
 
     /// What is known of its result.
     pub async fn result_shape(&self) -> Result<Shape> {
-        Ok(self.kind.check(self.setting(None)?).await?.1)
+        Ok(self.check_kind().await?.1)
+    }
+
+    async fn check_kind(&self) -> Result<(String, Shape)> {
+        let setting = self.setting(None)?;
+        if self.groups.own().is_offline()
+            && let Some(remark) = super::offline::check(setting)?
+        {
+            return Ok((remark, Shape::UNKNOWN));
+        }
+        self.kind.check(setting).await
     }
 
     /// What it would run or send, with card numbers masked.

@@ -14,6 +14,7 @@ mod jms;
 mod kind;
 mod mail;
 mod naming;
+mod offline;
 mod overflow;
 mod processes;
 mod protocol;

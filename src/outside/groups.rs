@@ -95,6 +95,7 @@ impl AccessGroups {
 
     /// Connects on first use. A failure is never an outage of our own database, so the error is no `StoreError`.
     pub async fn database(&self, group: Option<&str>) -> Result<Database> {
+        anyhow::ensure!(!self.own.is_offline(), "no database is opened with --offline");
         let url = self.other_url(group)?;
         let name = group.unwrap_or_default();
         let max = self.config.access_groups.get(name).and_then(|group| group.connections);

@@ -67,7 +67,7 @@ impl Db {
         Ok(Self::new(connect(url, Purpose::Users(max)).await?, options).at_its_own_level())
     }
 
-    fn new(driver: Arc<dyn Driver>, options: TxOptions) -> Self {
+    pub(super) fn new(driver: Arc<dyn Driver>, options: TxOptions) -> Self {
         let signals = broadcast::Sender::new(256);
         Self { driver, options, clock: Arc::new(Clock::new()), signals, key_file: Arc::default() }
     }

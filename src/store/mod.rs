@@ -16,6 +16,7 @@ mod ids;
 mod key_file;
 mod keys;
 mod lock_sign;
+mod offline;
 mod pipeline;
 mod postgres;
 mod read_only;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use self::read::read;
+pub use self::read::{open, read};
 use self::result::{DecisionRule, Then, pattern};
 use super::row::{Fate, FlowRow, Sight, bad_value, loosely, no_field, rejected, without_match};
 use crate::{

@@ -33,11 +33,7 @@ struct DecisionColumn {
 /// `known` are the fields that the flow names, whose spelling a heading then takes.
 pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<FlowDecision, FileError> {
     let refuse = |why: String| FileError::new(&file.display().to_string(), None, why);
-    let is_heading = |cell: &str| {
-        let (word, _) = cell.split_once(AFTER_WORD).unwrap_or_default();
-        word.eq_ignore_ascii_case("if") || word.eq_ignore_ascii_case("then")
-    };
-    let open = || FileTable::headed(file, format, is_heading);
+    let open = || open(file, format);
     let table = open()?;
     let nameless = table.nameless();
     let (mut columns, count) = survey(table)?;
@@ -60,6 +56,14 @@ pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<FlowDe
     let rules = rows.take(MAX_RULES).map(|row| reader.rule(&row?)).collect::<Result<_, _>>()?;
     let fields = |headings: &[Heading]| headings.iter().map(|(_, field)| field.clone()).collect();
     Ok(FlowDecision::new(fields(&tested), fields(&given), rules))
+}
+
+pub fn open(file: &Path, format: &FileFormat) -> Result<FileTable, FileError> {
+    let is_heading = |cell: &str| {
+        let (word, _) = cell.split_once(AFTER_WORD).unwrap_or_default();
+        word.eq_ignore_ascii_case("if") || word.eq_ignore_ascii_case("then")
+    };
+    FileTable::headed(file, format, is_heading)
 }
 
 /// Also counts the rows, as far as one too many.

@@ -146,7 +146,12 @@ async fn current(service: &Service, tx: &mut Tx, dependency: &Dependency) -> Res
             Fingerprint::of(&Vec::from_iter(statuses.iter().map(|status| counts.present(*status))))
         }
         Dependency::Dispute(key) => Fingerprint::of(&visa::PlannedMove::moves(tx, *key).await?),
-        Dependency::Definition(name) => Fingerprint::of(&service.work.config.definitions.get(name)),
+        Dependency::Definition(name) => {
+            let own = service.work.config.definitions.get(name);
+            // Half of a handler's address may stand in its access group.
+            let urls = service.config.urls_used_by(name);
+            if urls.is_empty() { Fingerprint::of(&own) } else { Fingerprint::of(&(own, urls)) }
+        }
         Dependency::File(path) => {
             let stamp = |file: std::fs::Metadata| (file.ino(), file.size(), file.mtime(), file.mtime_nsec());
             Fingerprint::of(&Vec::from_iter(with_included(path).iter().map(|path| path.metadata().ok().map(stamp))))
