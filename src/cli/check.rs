@@ -8,7 +8,10 @@ use super::{
     output::{Output, report},
     session::Cli,
 };
-use crate::model::counted;
+use crate::{
+    model::counted,
+    service::{Service, checks::Check},
+};
 
 #[derive(clap::Args)]
 pub struct CheckArgs {
@@ -18,21 +21,29 @@ pub struct CheckArgs {
 }
 
 pub async fn offline(options: &Options) -> Result<()> {
-    let config = options.source.load()?;
-    Output { json: options.json, zone: config.timezone }
-        .either(&json!({ "ok": true }), ["ok      configuration".into()])
+    let config = options.source.load_file()?;
+    let out = Output { json: options.json, zone: config.timezone };
+    let service = Service::offline(config)?;
+    print(&service, out, &service.check_offline().await, &service.unchecked_offline())
 }
 
 impl Cli<'_> {
     pub(super) async fn check(&self) -> Result<()> {
-        let checks = self.service.check().await;
-        let lines =
-            checks.iter().filter(|check| check.ok).map(|check| format!("ok      {}: {}", check.what, check.result));
-        let failed: Vec<_> = checks.iter().filter(|check| !check.ok).collect();
-        let printed = self.out.either(&json!({ "ok": failed.is_empty(), "checks": checks }), lines);
-        failed.iter().for_each(|check| report(&format!("FAILED  {}: {}", check.what, check.result)));
-        self.service.require_sound_tables()?;
-        ensure!(failed.is_empty(), "{} failed", counted(failed.len() as i64, "check"));
-        printed
+        print(self.service, self.out, &self.service.check().await, &[])
     }
+}
+
+fn print(service: &Service, out: Output, checks: &[Check], skipped: &[String]) -> Result<()> {
+    let (sound, failed): (Vec<_>, Vec<_>) = checks.iter().partition(|check| check.ok);
+    let lines = sound.iter().map(|check| format!("ok      {}: {}", check.what, check.result));
+    let lines = lines.chain(skipped.iter().map(|what| format!("skipped {what}")));
+    let mut answer = json!({ "ok": failed.is_empty(), "checks": checks });
+    if !skipped.is_empty() {
+        answer["skipped"] = skipped.into();
+    }
+    let printed = out.either(&answer, lines);
+    failed.iter().for_each(|check| report(&format!("FAILED  {}: {}", check.what, check.result)));
+    service.require_sound_tables()?;
+    ensure!(failed.is_empty(), "{} failed", counted(failed.len() as i64, "check"));
+    printed
 }

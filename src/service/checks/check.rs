@@ -17,6 +17,12 @@ pub struct Check {
     pub result: String,
 }
 
+impl From<(String, Result<String>)> for Check {
+    fn from((what, result): (String, Result<String>)) -> Self {
+        Self { ok: result.is_ok(), what, result: result.unwrap_or_else(|error| storable(&format!("{error:#}"))) }
+    }
+}
+
 impl Service {
     /// A bad decision table counts as bad configuration.
     pub fn require_sound_tables(&self) -> Result<(), crate::config::ConfigError> {
@@ -40,18 +46,43 @@ impl Service {
     }
 
     pub async fn check(&self) -> Vec<Check> {
-        let file = self.config.file.as_ref().map(|file| file.display().to_string());
-        let file = file.unwrap_or("warning: none found, so the defaults apply".into());
-        let mut checks: Vec<(String, Result<String>)> = vec![
-            ("configuration".into(), Ok(file)),
+        let mut checks = self.check_files();
+        checks.extend([
             ("database".into(), self.check_database().await),
             ("key".into(), self.check_key().await),
             ("open files".into(), self.check_file_limit()),
-        ];
+        ]);
         if let Some(name) = &self.config.environment {
             checks.push(("environment".into(), self.check_environment(name).await));
         }
         let now = self.db.now();
+        for (section, file) in tls::client_certificates(&self.config) {
+            checks.push((format!("{section} certificate"), tls::check(&file, now, self.config.timezone)));
+        }
+        for ending in self.keys.ending(now) {
+            checks.push((format!("{} key", ending.section), Ok(format!("warning: {}", ending.describe(now)))));
+        }
+        checks.extend(self.check_times_and_approvals());
+        checks.extend(handlers::check(&self.groups).await);
+        for intake in &self.intakes {
+            checks.push((format!("listener {}", intake.name), intake.source.check().await));
+        }
+        for case_type in &self.case_types.0 {
+            checks.extend(case_type.check().await);
+        }
+        checks.into_iter().map(Check::from).collect()
+    }
+
+    pub(super) fn check_files(&self) -> Vec<(String, Result<String>)> {
+        let file = self.config.file.as_ref().map(|file| file.display().to_string());
+        let file = file.unwrap_or("warning: none found, so the defaults apply".into());
+        let included = self.config.included.iter().map(|file| ("included".into(), Ok(file.display().to_string())));
+        [("configuration".into(), Ok(file))].into_iter().chain(included).collect()
+    }
+
+    pub(super) fn check_times_and_approvals(&self) -> Vec<(String, Result<String>)> {
+        let now = self.db.now();
+        let mut checks = Vec::new();
         for (name, timing) in self.timings() {
             let times = timing.upcoming(timing.first(now), now).take(NEXT_RUNS);
             let times: Vec<_> =
@@ -59,12 +90,6 @@ impl Service {
             let warning = timing.warning().map(|warning| format!("warning: {warning}. ")).unwrap_or_default();
             let next = if times.is_empty() { String::new() } else { format!("; next {}", times.join(", ")) };
             checks.push((format!("schedule {name}"), Ok(format!("{warning}{}{next}", timing.in_words()))));
-        }
-        for (section, file) in tls::client_certificates(&self.config) {
-            checks.push((format!("{section} certificate"), tls::check(&file, now, self.config.timezone)));
-        }
-        for ending in self.keys.ending(now) {
-            checks.push((format!("{} key", ending.section), Ok(format!("warning: {}", ending.describe(now)))));
         }
         for (name, calendar) in self.config.calendars.iter() {
             let is_current =
@@ -85,18 +110,6 @@ impl Service {
             let result = format!("{warning}for {actions}; of records, more than {}", approve.over);
             checks.push(("approvals".into(), Ok(result)));
         }
-        checks.extend(handlers::check(&self.groups).await);
-        for intake in &self.intakes {
-            checks.push((format!("listener {}", intake.name), intake.source.check().await));
-        }
-        for case_type in &self.case_types.0 {
-            checks.extend(case_type.check().await);
-        }
-        let check = |(what, result): (String, Result<String>)| Check {
-            ok: result.is_ok(),
-            what,
-            result: result.unwrap_or_else(|error| storable(&format!("{error:#}"))),
-        };
-        checks.into_iter().map(check).collect()
+        checks
     }
 }

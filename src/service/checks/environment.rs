@@ -31,11 +31,11 @@ pub(in crate::service) async fn open(config: &Config, upgrade: Upgrade) -> Resul
     Ok(Db::open(&config.database, KeyFile::new(config.key_file_places()), config.node_timeout, upgrade).await?)
 }
 
-fn is_same(stored: &str, named: Option<&str>) -> bool {
+pub(super) fn is_same(stored: &str, named: Option<&str>) -> bool {
     named.is_some_and(|named| named.eq_ignore_ascii_case(stored))
 }
 
-fn in_words(environment: Option<&str>) -> &str {
+pub(super) fn in_words(environment: Option<&str>) -> &str {
     environment.unwrap_or("no environment")
 }
 

@@ -8,6 +8,7 @@ mod credentials;
 mod encodings;
 mod once;
 mod orphans;
+mod paths;
 mod requests;
 pub mod service;
 mod statements;

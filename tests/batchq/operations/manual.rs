@@ -76,7 +76,10 @@ fn every_configuration_example_is_accepted() {
                     (_, value) => drop(so_far.insert(key, value)),
                 }
             }
-            site.write("batchq.toml", so_far.to_string());
+            // The files that it includes are the page's other examples.
+            let mut whole = so_far.clone();
+            whole.remove("include");
+            site.write("batchq.toml", whole.to_string());
             let output = site.run(format!("nodes --database sqlite://example-{tried}.db"));
             assert_eq!(output.code, Some(0), "{}: {block}\n{}", path.display(), output.stderr);
             fits(&so_far.to_string()).unwrap();
