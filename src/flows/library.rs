@@ -19,8 +19,9 @@ use crate::{
     engine::Failure,
     files::{FileError, FileTable, Watched},
     handlers::Select,
-    model::{FileFormat, Flow, RowPolicy, typed_parameter},
+    model::{FileFormat, Flow, RowPolicy, StubName, typed_parameter},
     outside::{AccessGroups, Database},
+    sandbox::Stub,
 };
 
 /// The least time for which a user's database is waited for.
@@ -51,6 +52,11 @@ impl StepTable {
     /// Its rows as they are written.
     pub fn open(&self) -> Result<FileTable, FileError> {
         decision::open(&self.source.0, &self.source.1)
+    }
+
+    pub fn title(&self) -> String {
+        let sheet = self.format.sheet.as_ref().map(|sheet| format!(", sheet {sheet}"));
+        format!("{}{}", self.file.display(), sheet.unwrap_or_default())
     }
 }
 
@@ -129,8 +135,10 @@ impl Library {
         let Some(text) = &flow.select else {
             bail!("flow {name} has no select, so its rows must come from a manifest, a queue or --one");
         };
-        let db = self.database(flow.access_group.as_deref()).await?.db;
-        let select = Select::new(&db, text, None, &flow.parameters, parameters).await?;
+        let group = flow.access_group.as_deref();
+        let db = self.database(group).await?.db;
+        let stub = Stub::new(&StubName::of_select("flows", name)).map(|stub| stub.in_group(group));
+        let select = Select::new(&db, text, None, &flow.parameters, parameters, stub).await?;
         let mut seen = HashSet::new();
         match select.columns().iter().find(|name| !seen.insert(name.to_lowercase())) {
             Some(name) => bail!("the select has two columns called {name}; give one another name with AS"),

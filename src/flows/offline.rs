@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::{check, filter::Filter, identity::outline, library::Library, plan::FlowPlan, steps::CompiledStep};
+use super::{check, filter::Filter, identity::outline, library::Library, plan::FlowPlan, steps::CompiledStep, stubs};
 use crate::{
     config::{FlowConfig, StepKind},
     engine::Failure,
@@ -23,9 +23,9 @@ impl Library {
         Filter::of(flow)?;
         // A plan ends at its first lookup or table, so each step is also made ready by itself.
         let mut steps = Vec::new();
-        for listed in outline(config, name).iter().take(flow.steps.len()) {
+        for (listed, stub) in outline(config, name).iter().take(flow.steps.len()).zip(stubs::of_steps(name, flow)) {
             if !matches!(listed.step.kind, StepKind::Lookup(_)) {
-                let step = CompiledStep::new(self, name, config.group_of(flow), listed).await;
+                let step = CompiledStep::new(self, name, config.group_of(flow), listed, stub).await;
                 steps.push(step.with_context(|| listed.title.clone())?);
             }
         }

@@ -26,6 +26,7 @@ mod setting;
 mod sql;
 mod sql_batch;
 mod sql_receipts;
+mod stub;
 #[cfg(test)]
 mod tests;
 pub mod watchdog;
@@ -37,5 +38,5 @@ pub use input::HandlerInput;
 pub use queues::queues;
 pub use requests::{forget_requests, request_pruner};
 pub use schedules::schedules;
-pub use select::{Select, Selected};
+pub use select::{Select, Selected, statements};
 pub use setting::{JudgedAnswer, Setting};

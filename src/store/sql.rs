@@ -81,6 +81,12 @@ impl Sql {
         cells.filter_map(|cell| if let Cell::Text(text) = cell { text.as_mut() } else { None }).collect()
     }
 
+    /// The size of its values.
+    pub(super) fn text_bytes(&self) -> usize {
+        let cells = self.values.iter().chain(self.rows.iter().flat_map(|rows| rows.columns.iter().flatten()));
+        cells.map(|cell| if let Cell::Text(Some(text)) = cell { text.len() } else { 0 }).sum()
+    }
+
     pub fn push(&mut self, text: &str) {
         self.text.to_mut().push_str(text);
     }

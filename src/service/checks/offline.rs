@@ -8,7 +8,7 @@ use super::check::Check;
 use crate::{
     config::Config,
     handlers::{self, UsersHandler},
-    model::counted,
+    model::{StubName, counted},
     rules::Shape,
     service::Service,
     store::Db,
@@ -26,7 +26,8 @@ impl Service {
         checks.extend(self.check_times_and_approvals());
         checks.extend(handlers::check(&self.groups).await);
         for (name, job) in &self.config.jobs {
-            let handler = UsersHandler::new(&self.groups, &job.handler).in_group(job.access_group.as_deref());
+            let handler = UsersHandler::new(&self.groups, &job.handler, StubName::of("jobs", name));
+            let handler = handler.in_group(job.access_group.as_deref());
             checks.push((format!("job {name}"), handler.check(Shape::UNKNOWN).await));
         }
         for intake in &self.intakes {

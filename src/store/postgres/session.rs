@@ -26,6 +26,9 @@ use crate::store::{
     user_sql::COMPILE_LIMIT,
 };
 
+/// Each connection of a pool would otherwise keep a buffer for the largest statement that it has ever sent.
+const LARGE_STATEMENT_BYTES: usize = 2 << 20;
+
 const WORDS: SqlWords = SqlWords {
     for_update: "FOR UPDATE",
     skip_locked: "FOR UPDATE SKIP LOCKED",
@@ -148,12 +151,21 @@ impl DbSession for PostgresSession {
     async fn run(&mut self, sql: Sql, rows: &mut dyn RowSink) -> Result<Executed> {
         let may_keep = self.watch.is_none() && !self.options.has_default_isolation && sql.is_about_our_tables();
         let repeating = self.repeating;
+        let is_large = sql.text_bytes() > LARGE_STATEMENT_BYTES;
         let query = |is_direct: bool| {
             let is_kept = may_keep && is_direct;
             let (text, arguments) = arguments(sql.spell(&WORDS), is_kept)?;
             Ok(sqlx::query_with(AssertSqlSafe(text), arguments).persistent(repeating || is_kept))
         };
-        self.fetch(query, rows).await
+        let executed = self.fetch(query, rows).await?;
+        if is_large {
+            let shrink = async |reached: &mut Reached| {
+                sqlx::Connection::shrink_buffers(&mut reached.driver);
+                Ok(())
+            };
+            self.guarded(shrink).await?;
+        }
+        Ok(executed)
     }
 
     async fn bind(&mut self, text: &str, described: &Described, values: &[Value]) -> Result<Sql> {

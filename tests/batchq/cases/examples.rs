@@ -45,7 +45,7 @@ fn a_loans_risk_is_worked_out_at_night(site: Site) {
 fn a_thousand_claims_are_adjudicated_and_opened(site: Site) {
     site.database.sql("CREATE TABLE policies (id TEXT, cover NUMERIC); INSERT INTO policies VALUES ('P', 900.50)");
     site.configure(
-        &example("cases.md", "cases.claim")
+        &example("cases.md", "cases.payout")
             .replace("kind = \"file\"", "kind = 'file'\nsettle = '10ms'\npoll = '100ms'"),
     );
     let policy = |claim| {
@@ -67,7 +67,7 @@ fn a_thousand_claims_are_adjudicated_and_opened(site: Site) {
     });
     site.drain();
     assert_eq!(
-        (site.list("case list --type claim").len(), site.list("record list --status skipped").len()),
+        (site.list("case list --type payout").len(), site.list("record list --status skipped").len()),
         (882, 108)
     );
     assert_eq!(site.shown("IN-1")["rejects"].as_array().unwrap().len(), 10);

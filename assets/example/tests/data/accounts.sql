@@ -1,0 +1,2 @@
+CREATE TABLE accounts (id INTEGER PRIMARY KEY, cents INTEGER);
+INSERT INTO accounts VALUES (41, 0), (42, 0), (43, 0);
