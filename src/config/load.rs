@@ -48,6 +48,12 @@ impl ConfigSource {
         Ok(config)
     }
 
+    /// For a command that is about the file, and must not pass by looking in the wrong folder.
+    pub fn load_file(&self) -> Result<Config, ConfigError> {
+        let config = Some(self.load()?).filter(|config| config.file.is_some());
+        config.ok_or_else(|| ConfigError(format!("no {FILE_NAME} was found; name the file with --config")))
+    }
+
     /// Whether nothing names the database, so that it is whatever this user's data folder holds.
     pub fn is_guessing(&self, config: &Config) -> bool {
         self.database.is_none() && !config.sections.contains_key("database")

@@ -87,6 +87,11 @@ impl UsersHandler {
         if setting.stub().is_some_and(|stub| !stub.has_scratch) {
             return Ok(("is answered by the scenario".into(), Shape::UNKNOWN));
         }
+        if self.groups.own().is_offline()
+            && let Some(remark) = super::offline::check(setting)?
+        {
+            return Ok((remark, Shape::UNKNOWN));
+        }
         self.kind.check(setting).await
     }
 
