@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeSet};
 
 use serde_json::Value;
 
-use super::report::ScenarioFailure;
+use super::report::{Evidence, ScenarioFailure};
 use crate::{
     config::Config,
     model::{CaseId, StubName, mask_json},
@@ -32,7 +32,8 @@ pub fn test(that: &Expression, found: &Value, config: &Config, line: usize) -> R
     if that.names().iter().any(|name| found.get(name).is_none()) {
         lines.extend(shown("the whole answer", found));
     }
-    Err(ScenarioFailure { expected: Some(that.to_string()), found: lines, ..ScenarioFailure::at(line, message) })
+    let evidence = Evidence { expected: Some(that.to_string()), found: lines, ..Evidence::default() }.into();
+    Err(ScenarioFailure { evidence, ..ScenarioFailure::at(line, message) })
 }
 
 /// The value on the left of each comparison that is false. Text is split only where each part is an expression.

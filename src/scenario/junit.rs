@@ -10,7 +10,7 @@ pub fn document(scenarios: &[ScenarioResult]) -> String {
         let file = text(&scenario.file.to_string_lossy());
         let failure = scenario.failure.as_ref().map(|failure| {
             let message = text(&format!("line {}: {}", failure.line, failure.message));
-            let details = Vec::from_iter(failure.details().iter().map(|line| text(line))).join("\n");
+            let details = Vec::from_iter(failure.evidence.lines().iter().map(|line| text(line))).join("\n");
             format!("\n      <failure message=\"{message}\">{file}, {message}\n{details}</failure>\n    ")
         });
         let start = format!(r#"<testcase classname="batchq" name="{file}" file="{file}" time="{}">"#, scenario.seconds);

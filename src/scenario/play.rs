@@ -87,7 +87,9 @@ impl<'a> Player<'a> {
                 let fill = async { self.run_sql(Some(name), &fs::read_to_string(file)?).await };
                 if let Err(error) = fill.await {
                     let why = format!("{}: {error:#}", file.display());
-                    return Err(ScenarioFailure { notes: self.notes(), ..ScenarioFailure::at(*line, why) });
+                    let mut failure = ScenarioFailure::at(*line, why);
+                    failure.evidence.notes = self.notes();
+                    return Err(failure);
                 }
             }
         }

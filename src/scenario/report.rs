@@ -19,6 +19,12 @@ const MAX_TRACE_LINES: usize = 120;
 pub struct ScenarioFailure {
     pub line: usize,
     pub message: String,
+    #[serde(flatten)]
+    pub evidence: Box<Evidence>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Evidence {
     pub expected: Option<String>,
     pub found: Vec<String>,
     /// By the scenario's clock.
@@ -48,9 +54,10 @@ impl ScenarioFailure {
     pub fn at(line: usize, message: impl ToString) -> Self {
         Self { line, message: mask_cards(&message.to_string()).into(), ..Self::default() }
     }
+}
 
-    /// All but its line and its message.
-    pub fn details(&self) -> Vec<String> {
+impl Evidence {
+    pub fn lines(&self) -> Vec<String> {
         let labelled = |label: &str, lines: &[String]| {
             let labels = [label].into_iter().chain(std::iter::repeat(""));
             Vec::from_iter(labels.zip(lines).map(|(label, line)| shown(format!("{label:9} {line}").trim_end())))
@@ -82,7 +89,7 @@ impl ScenarioResult {
             None => format!("ok      {file} ({})", fine_span(Duration::from_secs_f64(self.seconds))),
             Some(failure) => format!("FAILED  {file}, line {}: {}", failure.line, failure.message),
         })];
-        let details = self.failure.iter().flat_map(ScenarioFailure::details);
+        let details = self.failure.iter().flat_map(|failure| failure.evidence.lines());
         lines.extend(details.chain(self.log.iter().map(|line| shown(line))).map(|line| format!("  {line}")));
         lines
     }

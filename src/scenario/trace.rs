@@ -1,6 +1,11 @@
 //! What a failure is shown with: the trace of its case or record, and what needs attention.
 
-use super::{command::ParsedCommand, evidence, play::Player, report::ScenarioFailure};
+use super::{
+    command::ParsedCommand,
+    evidence,
+    play::Player,
+    report::{Evidence, ScenarioFailure},
+};
 use crate::model::locked;
 
 impl Player<'_> {
@@ -38,6 +43,7 @@ impl Player<'_> {
         notes.extend(
             attention.into_iter().map(|item| format!("Needs attention: {}", self.without_folder(&item.message))),
         );
-        ScenarioFailure { at: Some(self.service.db.now()), trace, notes, ..failure }
+        let evidence = Evidence { at: Some(self.service.db.now()), trace, notes, ..*failure.evidence }.into();
+        ScenarioFailure { evidence, ..failure }
     }
 }
