@@ -19,6 +19,8 @@ pub const MAX_PARTS: usize = 100;
 pub struct StepId {
     /// Of what the step does.
     pub digest: String,
+    /// The same, for the other ways to write its URL: whole, or as a path of an access group's.
+    pub aliases: Vec<String>,
     /// All of the flow's steps that do just the same, in their order.
     pub twins: Vec<Twin>,
     /// Which of them it is.
@@ -70,20 +72,34 @@ pub fn outline<'a>(config: &'a Config, name: &str) -> Vec<Listed<'a>> {
         parts.extend(flow.flows.iter().chain(flow.next_flows()).filter_map(|name| config.flows.get_key_value(name)));
         next += 1;
     }
-    let effects = Vec::from_iter(steps.iter().map(|listed| effect(listed.step)));
+    let effects = Vec::from_iter(steps.iter().map(|listed| effect(listed.step, None)));
     for (at, own) in effects.iter().enumerate() {
         let Some(text) = own else { continue };
         let twins = steps.iter().zip(&effects).filter(|(_, other)| *other == own);
         let twins = twins.map(|(twin, _)| Twin::new(twin.step, &twin.title)).collect();
         let position = effects[..at].iter().filter(|other| *other == own).count();
-        steps[at].id = Some(StepId { digest: digest(text, 10), twins, position });
+        let step = steps[at].step;
+        let others = other_spellings(config, step).filter_map(|url| effect(step, Some(&url)));
+        let aliases = others.filter(|other| !effects.iter().flatten().any(|own| own == other));
+        let aliases = aliases.map(|other| digest(&other, 10)).collect();
+        steps[at].id = Some(StepId { digest: digest(text, 10), aliases, twins, position });
     }
     steps
 }
 
+fn other_spellings<'a>(config: &'a Config, step: &'a FlowStep) -> impl Iterator<Item = String> {
+    let bases = config.access_groups.values().filter_map(|group| Some(group.url.as_ref()?.to_string()));
+    bases.filter_map(|base| {
+        let HandlerKind::Http(http) = &step.call()?.handler.kind else { return None };
+        let [base, url] = [base.trim_end_matches('/'), http.url.template.as_str()].map(without_credentials);
+        if url.starts_with('/') { Some(format!("{base}{url}")) } else { url.strip_prefix(base).map(Into::into) }
+    })
+}
+
 /// What a step does, without what can be changed and leave that the same: its name, `as`, `when`, conditions and
 /// limits, its access group, fixed headers and a URL's credentials. Stored answers go by this, so it must never change.
-fn effect(step: &FlowStep) -> Option<String> {
+/// `url` stands in for a request's own.
+fn effect(step: &FlowStep, url: Option<&str>) -> Option<String> {
     let handler = match &step.kind {
         StepKind::Call(call) => &call.handler.kind,
         StepKind::Window(WindowStep { by, last, time, count, sum }) => {
@@ -95,7 +111,9 @@ fn effect(step: &FlowStep) -> Option<String> {
     let target = match handler {
         HandlerKind::Sql(sql) => json!(Vec::from_iter(sql.statements.iter().map(spaced))),
         HandlerKind::Command(command) => json!([command.words, command.args]),
-        HandlerKind::Http(http) => json!([http.method.as_str(), without_credentials(http.url.template.as_str())]),
+        HandlerKind::Http(http) => {
+            json!([http.method.as_str(), url.unwrap_or(without_credentials(http.url.template.as_str()))])
+        }
         HandlerKind::Mail(mail) => json!([mail.to, mail.subject, mail.text]),
         HandlerKind::Jms(jms) => json!(jms.to.identity()),
         HandlerKind::Case(case) => json!(case.name),

@@ -100,9 +100,12 @@ impl JournalEntry {
 /// Steps that do just the same are numbered. Each keeps the number that has its `when` or its title, and the rest go by
 /// their order.
 pub fn step_name(outer: &str, id: &StepId, entries: &[JournalEntry]) -> String {
+    let is_noted = |digest: &&String| entries.iter().any(|entry| entry.step.starts_with(&format!("{outer}_{digest}")));
+    let digest = [&id.digest].into_iter().chain(&id.aliases).find(|digest| !id.aliases.is_empty() && is_noted(digest));
+    let digest = digest.unwrap_or(&id.digest);
     let name = |number: usize| match number {
-        0 => format!("{outer}_{}", id.digest),
-        _ => format!("{outer}_{}{number}", id.digest),
+        0 => format!("{outer}_{digest}"),
+        _ => format!("{outer}_{digest}{number}"),
     };
     if entries.is_empty() {
         return name(id.position);

@@ -114,6 +114,31 @@ fn a_new_url_repeats_no_call_and_keeps_the_key(site: Site) {
 }
 
 #[test]
+fn a_whole_url_and_its_path_are_the_same_call() {
+    let service = service();
+    let whole = format!("{}/old", service.url);
+    for starts in [[whole.as_str(), ""], ["", &whole]] {
+        let site = Site::sqlite();
+        let configure = |start: &str| {
+            site.configure(&format!(
+                "access_groups.g.url = '{whole}/'\n\
+                 flows.f.steps = [{{ call.http = '{start}/first' }}, {{ call.http = '{start}/second' }}]\n\
+                 queues.q = {{ handler.flow = 'f', access_group = 'g', max_attempts = 1 }}"
+            ));
+        };
+        let before = service.calls().len();
+        configure(starts[0]);
+        assert_eq!(ends(&site.handled("q", &["{}"])), ["http-500"]);
+        configure(starts[1]);
+        site.ok("record retry 1");
+        site.drain();
+        assert_eq!(service.lines()[before..], ["POST /old/first", "POST /old/second", "POST /old/second"]);
+        let calls = &service.calls()[before..];
+        assert_eq!(calls[1].header("idempotency-key"), calls[2].header("idempotency-key"));
+    }
+}
+
+#[test]
 fn a_retry_is_not_approved_for_another_url() {
     let (site, service) = (Site::sqlite(), service());
     let configure = |base: &str| {
