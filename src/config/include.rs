@@ -6,7 +6,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use globset::Glob;
+use globset::GlobBuilder;
 use serde::{Deserialize, de::IntoDeserializer};
 use toml::{
     Spanned,
@@ -156,7 +156,7 @@ fn expand(including: &Path, entry: &str) -> Result<Vec<PathBuf>, String> {
         return Err("a pattern has no **; write */ for each level of folders".into());
     }
     // That is what keeps a.toml~ and a.toml.bak out.
-    if is_pattern(entry) && !entry.ends_with(".toml") {
+    if is_pattern(entry) && !entry.to_lowercase().ends_with(".toml") {
         return Err("a pattern ends in .toml".into());
     }
     let mut paths = vec![including.parent().unwrap_or(including).to_owned()];
@@ -179,7 +179,8 @@ fn expand(including: &Path, entry: &str) -> Result<Vec<PathBuf>, String> {
 
 /// A folder that cannot be read is an error, since its files would silently be missing.
 fn matches(folders: &[PathBuf], pattern: &str) -> Result<Vec<PathBuf>, String> {
-    let pattern = Glob::new(pattern).map_err(|error| error.to_string())?.compile_matcher();
+    let pattern =
+        GlobBuilder::new(pattern).case_insensitive(true).build().map_err(|error| error.to_string())?.compile_matcher();
     let mut found = Vec::new();
     for folder in folders {
         let unreadable = |error: io::Error| format!("cannot read {}: {error}", folder.display());

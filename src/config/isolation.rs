@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use super::{Config, DatabaseUrl, SourceConfig, StepKind};
-use crate::model::{DAY, Zone};
+use crate::model::Zone;
 
 impl Config {
     /// Each database that it names, once.
@@ -28,8 +28,6 @@ impl Config {
         groups.chain([&mut self.database]).for_each(|url| *url = stand_in(url));
         self.key_file = Some(folder.join("batchq.key"));
         self.timezone = self.zone_in_tests();
-        // Visa's queues are read only when something is delivered.
-        self.attention.visa_unread = DAY * 36_500;
         for listener in self.listeners.values_mut() {
             if let SourceConfig::Folder(own) = &mut listener.own {
                 own.settle = Some(Duration::ZERO);

@@ -101,7 +101,13 @@ impl Config {
         };
         let mut config = read().map_err(|error: toml::de::Error| {
             let removed = REMOVED.iter().find(|(refusal, _)| error.message().starts_with(refusal));
-            let message = removed.map_or_else(|| without_value(error.message()), |(_, advice)| advice.to_string());
+            let message = match removed {
+                Some((_, advice)) => advice.to_string(),
+                None if error.message().starts_with("unknown field `include`") => {
+                    "`include` must stand at the top of its file, before any [section]".into()
+                }
+                None => without_value(error.message()),
+            };
             merged.error(error.span().map_or(0, |span| span.start), &message)
         })?;
         paths::refuse_ambiguous(&files, &merged.document)?;

@@ -142,10 +142,14 @@ impl CaseType for Flows {
         let case = FlowCase::read(tx, request.case).await?;
         let words = vec![case::consequence(&case, request.action)];
         let is_loss = request.action == CaseAction::Cancel && case.progress.is_under_way();
+        let goes_on = matches!(request.action, CaseAction::Retry | CaseAction::Reactivate);
+        let repeated =
+            if goes_on { changes::repeated_calls(tx, self.library.config(), &case).await? } else { Vec::new() };
         match self.overtaken(tx, &case, request).await? {
-            Some(overtaken) if request.anyway => Ok((words, vec![overtaken])),
+            Some(overtaken) if request.anyway => Ok((words, [vec![overtaken], repeated].concat())),
             Some(overtaken) => Ok((Vec::new(), vec![format!("It fails instead, because {overtaken}.")])),
             None if is_loss => Ok((Vec::new(), words)),
+            None if !repeated.is_empty() => Ok((Vec::new(), repeated)),
             None => Ok((words, Vec::new())),
         }
     }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{
+    case::FlowCase,
     identity::{Listed, StepId, is_same_input, outline, takes_row},
     journal::{self, Effect, JournalEntry, step_name},
     owners,
@@ -227,8 +228,18 @@ pub async fn of_giving_up(tx: &mut Tx, records: &[RecordId]) -> Result<Option<St
 
 /// It goes by the journal alone, since the old configuration is known only to the nodes.
 pub async fn of_reload(tx: &mut Tx, new: &Config) -> Result<Vec<String>> {
+    let spills = Spill::in_use(tx).await?;
+    of_spills(tx, new, spills).await
+}
+
+/// A warning for each call that a run would make again if it went on.
+pub async fn repeated_calls(tx: &mut Tx, config: &Config, run: &FlowCase) -> Result<Vec<String>> {
+    of_spills(tx, config, Vec::from_iter(run.progress.spill)).await
+}
+
+async fn of_spills(tx: &mut Tx, new: &Config, spills: Vec<Spill>) -> Result<Vec<String>> {
     let mut counts = BTreeMap::<_, i64>::new();
-    for spill in Spill::in_use(tx).await? {
+    for spill in spills {
         let mut after = String::new();
         loop {
             let page = journal::rows_after(tx, spill, &after, BATCH).await?;

@@ -49,6 +49,7 @@ pub mod writes;
 
 pub use case::{FlowCase, consequence, follow, remedy_after_calls, resume, unfinished_calls};
 pub use case_type::Flows;
+pub use changes::repeated_calls;
 pub use commit::MAY_DOUBLE;
 pub use ending::abandon;
 pub use erase::erase;

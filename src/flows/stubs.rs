@@ -2,7 +2,7 @@
 
 use super::library::Library;
 use crate::{
-    config::{FlowConfig, FlowStep, StepKind, TargetKind},
+    config::{FlowConfig, FlowStep, IfNone, LookupStep, StepKind, TargetKind},
     model::StubName,
     sandbox::{CoveragePoint, StepBranch},
 };
@@ -59,6 +59,11 @@ pub(super) fn points(library: &Library) -> Vec<CoveragePoint> {
             let own = match step.kind {
                 StepKind::Filter(_) => Some(StepBranch::Filtered),
                 StepKind::RejectIf { .. } => Some(StepBranch::Rejected),
+                StepKind::Lookup(LookupStep { if_none, .. }) | StepKind::Decide { if_none, .. } => match if_none {
+                    IfNone::Skip => Some(StepBranch::Filtered),
+                    IfNone::Reject => Some(StepBranch::Rejected),
+                    IfNone::Null => None,
+                },
                 _ => None,
             };
             let branches = step.when.iter().map(|_| StepBranch::LeftOut).chain(own).map(Some);

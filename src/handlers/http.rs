@@ -311,6 +311,7 @@ impl Endpoint {
 /// What a scenario's reply would be on the wire.
 fn response_of(reply: StubReply) -> Result<Response, Unanswered> {
     let mut response = hyper::Response::new(stub::written(&reply));
+    *response.status_mut() = reply.status.and_then(|status| StatusCode::from_u16(status).ok()).unwrap_or_default();
     if let Some(failure) = reply.failure().cloned() {
         let wait = failure.retry_after.map(|wait| (RETRY_AFTER, wait.as_secs().into()));
         response.headers_mut().extend(wait);

@@ -37,7 +37,7 @@ impl Setting<'_> {
     pub(super) fn judge_reply(
         &self,
         input: HandlerInput,
-        StubReply { result, end }: StubReply,
+        StubReply { result, end, .. }: StubReply,
         usual: Value,
     ) -> JudgedAnswer {
         let note = Some("the scenario says so".into());
@@ -52,7 +52,7 @@ impl Setting<'_> {
 }
 
 /// A reply as a program would print it, or a service send it.
-pub(super) fn written(StubReply { result, end }: &StubReply) -> String {
+pub(super) fn written(StubReply { result, end, .. }: &StubReply) -> String {
     let with_status = |status: &str| {
         let mut fields = result.as_object().cloned().unwrap_or_default();
         fields.insert("status".into(), status.into());

@@ -118,7 +118,13 @@ impl CaseType for Ingestions {
 
     async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
         let warnings = match request.action {
-            CaseAction::Retry => retry::warnings(tx, &self.config, request.case, request.anyway).await?,
+            CaseAction::Retry => {
+                let mut warnings = retry::warnings(tx, &self.config, request.case, request.anyway).await?;
+                if let Some(run) = Ingestion::read(tx, request.case).await?.progress.run(tx).await? {
+                    warnings.extend(flows::repeated_calls(tx, &self.config, &run).await?);
+                }
+                warnings
+            }
             CaseAction::Cancel => {
                 let run = Ingestion::read(tx, request.case).await?.progress.run(tx).await?;
                 let under_way = run.filter(|run| run.progress.is_under_way());

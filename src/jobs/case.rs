@@ -119,12 +119,14 @@ impl Job {
         self.completed_at.is_none() && matches!(self.parameters.auto_complete, Some(AutoComplete::At(at)) if at <= now)
     }
 
-    /// When [`Job::next`] may change by itself. A dry case's next selection is left out, as it is only a poll.
-    pub fn timers(&self, now: Time, zone: Zone) -> impl Iterator<Item = Time> {
+    /// When [`Job::next`] may change by itself. A dry case selects every few seconds, but that counts only once after
+    /// its source may have `changed_at` some time.
+    pub fn timers(&self, now: Time, zone: Zone, changed_at: Time) -> impl Iterator<Item = Time> {
+        let select = self.selection.filter(|last| last.started_at <= changed_at).map(|last| last.ended_at + DRY_PAUSE);
         let JobParameters { auto_complete, keep_days, off_hours, .. } = self.parameters;
         let end = if let Some(AutoComplete::At(at)) = auto_complete { Some(at) } else { None };
         let opens = off_hours.and_then(|hours| hours.end(now, zone));
-        [end, opens, self.completed_at.map(|at| at + DAY * keep_days)].into_iter().flatten()
+        [select, end, opens, self.completed_at.map(|at| at + DAY * keep_days)].into_iter().flatten()
     }
 
     /// What an active case does as its records finish.
@@ -251,6 +253,11 @@ pub fn definition<'a>(config: &'a Config, name: &str) -> Result<&'a JobConfig> {
 /// Whether the configuration has another version of the case's job.
 pub fn differs(config: &Config, case: &JobCase) -> bool {
     config.jobs.get(&case.name).is_some_and(|job| !case.progress.fits(Some(&job.fingerprint)))
+}
+
+/// The case's access group, if the configuration no longer has it. Its rows could only fail, so it halts.
+pub fn missing_group<'a>(config: &Config, case: &'a JobCase) -> Option<&'a String> {
+    case.progress.parameters.access_group.as_ref().filter(|group| !config.access_groups.contains_key(*group))
 }
 
 /// What a tracker's record carries besides its key. Only a select gives a `row`.

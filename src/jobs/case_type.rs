@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     actions,
-    case::{Job, JobCase, TrackerCounts, definition, handler, select, shape},
+    case::{Job, JobCase, TrackerCounts, definition, handler, missing_group, select, shape},
     lanes::ActiveCases,
     pace::policy,
     prepare::defaults,
@@ -23,6 +23,7 @@ use crate::{
     model::*,
     outside::AccessGroups,
     rules::Shape,
+    sandbox,
     store::{Lock, Tx},
 };
 
@@ -65,10 +66,11 @@ impl CaseType for BatchJobs {
     }
 
     async fn timers(&self, tx: &mut Tx) -> Result<Vec<Time>> {
+        let changed_at = sandbox::current().map(|sandbox| *locked(&sandbox.changed_at)).unwrap_or_default();
         let mut timers = Vec::new();
         for status in [CaseStatus::Active, CaseStatus::PendingCompletion] {
             for case in JobCase::with_status(tx, CaseKind::Job, status).await? {
-                timers.extend(case.progress.timers(tx.now(), self.0.config().timezone));
+                timers.extend(case.progress.timers(tx.now(), self.0.config().timezone, changed_at));
             }
         }
         Ok(timers)
@@ -150,10 +152,15 @@ impl CaseType for BatchJobs {
     async fn describe_reload(&self, tx: &mut Tx, new: &Config) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         for status in [CaseStatus::PendingActivation, CaseStatus::Active, CaseStatus::Stopped] {
-            for AnyCase { id, name, .. } in AnyCase::with_status(tx, CaseKind::Job, status).await? {
-                if !new.jobs.contains_key(&name) {
-                    warnings.push(format!("{id} is {status} and needs [jobs.{name}], which the file does not have."));
-                }
+            for case in JobCase::with_status(tx, CaseKind::Job, status).await? {
+                let job = (!new.jobs.contains_key(&case.name)).then(|| format!("jobs.{}", case.name));
+                let missing = job.or(missing_group(new, &case).map(|group| format!("access_groups.{group}")));
+                let id = case.id;
+                warnings.extend(
+                    missing.map(|section| {
+                        format!("{id} is {status} and needs [{section}], which the file does not have.")
+                    }),
+                );
             }
         }
         Ok(warnings)

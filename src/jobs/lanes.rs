@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::{
     backlog,
-    case::{JobCase, TrackerCounts, handler},
+    case::{JobCase, TrackerCounts, handler, missing_group},
     pace::{limit, policy},
     upkeep,
 };
@@ -37,6 +37,9 @@ impl ActiveCases {
     fn lane(&self, case: JobCase, queue: &Policy, tunings: &Tunings) -> Option<Lane> {
         let config = self.groups.config();
         let job = config.jobs.get(&case.name).filter(|job| case.progress.fits(Some(&job.fingerprint)))?;
+        if missing_group(config, &case).is_some() {
+            return None;
+        }
         let parameters = case.progress.parameters;
         let handler = self.handlers.get(&case.name)?.in_group(parameters.access_group.as_deref());
         let tracked = Arc::new(Tracked { handler, repeats: job.repeat_after.is_some() });

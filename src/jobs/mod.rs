@@ -21,7 +21,7 @@ mod tests;
 mod upkeep;
 mod view;
 
-pub use case::{JobCase, TrackerCounts, differs};
+pub use case::{JobCase, TrackerCounts, differs, missing_group};
 pub use case_type::BatchJobs;
 pub use create::{change, create};
 pub use dry_run::{count, count_of_case, dry_run};

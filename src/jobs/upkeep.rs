@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     backlog,
-    case::{JobCase, JobMove, TrackerCounts, Workload, differs},
+    case::{JobCase, JobMove, TrackerCounts, Workload, differs, missing_group},
     keys::CHUNK,
     selection, sweep, view,
 };
@@ -29,7 +29,9 @@ async fn next_move(
     if next == Some(JobMove::Resolve) && load.failed > 0 && places::is_awaited(tx, case.id).await? {
         return Ok(None);
     }
-    Ok(next.filter(|next| *next != JobMove::Select || !differs(config, case)).map(|next| (next, load)))
+    Ok(next
+        .filter(|next| *next != JobMove::Select || (!differs(config, case) && missing_group(config, case).is_none()))
+        .map(|next| (next, load)))
 }
 
 pub async fn move_all(db: Db, config: Arc<Config>, node_start: Time) -> Result<TaskState> {

@@ -84,7 +84,7 @@ impl FolderSource {
         Ok(arrivals)
     }
 
-    fn opens_a_case(&self, name: &str) -> bool {
+    pub fn opens_a_case(&self, name: &str) -> bool {
         let lower = name.to_lowercase();
         let wanted = match &self.pattern {
             Some(pattern) => pattern.matches(name),

@@ -1,7 +1,7 @@
 //! A scenario's clock, which stands still until it is moved.
 
 use std::{
-    sync::atomic::{AtomicI64, Ordering::Relaxed},
+    sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -10,6 +10,7 @@ use crate::model::Time;
 const UNSET: i64 = i64::MIN;
 
 static NOW: AtomicI64 = AtomicI64::new(UNSET);
+static PAUSED_MILLIS: AtomicU64 = AtomicU64::new(0);
 
 /// `None` outside a sandbox.
 pub fn now() -> Option<Time> {
@@ -20,10 +21,16 @@ pub fn set_time(time: Time) {
     NOW.store(time.0, Relaxed);
 }
 
-/// For a pause that is part of the work, such as that between two tries. In a sandbox it moves the clock instead.
+/// The time that has gone by since `start`, with the pauses. `None` outside a sandbox.
+pub fn uptime(start: Time) -> Option<Duration> {
+    Some(now()?.since(start) + Duration::from_millis(PAUSED_MILLIS.load(Relaxed)))
+}
+
+/// For a pause that is part of the work, such as that between two tries. In a sandbox it counts only for the uptime:
+/// the node does nothing else meanwhile, so a clock that went on would pass timers by.
 pub async fn sleep(pause: Duration) {
     match now() {
-        Some(now) => set_time(now + pause.max(Duration::from_millis(1))),
+        Some(_) => drop(PAUSED_MILLIS.fetch_add(pause.as_millis() as u64 + 1, Relaxed)),
         None => tokio::time::sleep(pause).await,
     }
 }

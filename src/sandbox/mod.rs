@@ -18,7 +18,7 @@ use std::{
 };
 
 pub use self::{
-    clock::{now, set_time, sleep},
+    clock::{now, set_time, sleep, uptime},
     coverage::{CoveragePoint, StepBranch, reach},
     inbox::{PendingDeliveries, SimulatedDelivery},
     stub::{Answer, ReplyEnd, Stub, StubFailure, StubReply, Stubs},
@@ -43,6 +43,8 @@ pub struct Sandbox {
     /// By listener, or by the schedule of a Visa queue.
     pub inboxes: Mutex<BTreeMap<String, PendingDeliveries>>,
     pub reached: Mutex<BTreeSet<CoveragePoint>>,
+    /// When other systems may last have changed: at a step, or at a call.
+    pub changed_at: Mutex<Time>,
     pub operator: Mutex<Option<String>>,
     /// The first thing that has happened and must fail the scenario.
     pub fault: Mutex<Option<String>>,

@@ -14,6 +14,8 @@ const MAX_CALLS: usize = 200_000;
 pub struct StubReply {
     pub result: Value,
     pub end: ReplyEnd,
+    /// Of an HTTP response that is a success.
+    pub status: Option<u16>,
 }
 
 #[derive(Clone, Default)]
@@ -41,6 +43,9 @@ pub struct Answer {
     pub when: Option<CallTest>,
     /// How many more calls it answers.
     pub times: Option<u32>,
+    /// In the scenario.
+    pub line: usize,
+    pub is_used: bool,
 }
 
 #[derive(Default)]
@@ -82,6 +87,9 @@ impl Stub {
     pub fn call(&self, mut call: Value) -> Option<StubReply> {
         call["name"] = json!(self.name);
         call["at"] = json!(super::now());
+        if !self.name.as_str().ends_with(".select") || !self.name.as_str().starts_with("jobs.") {
+            *locked(&self.sandbox.changed_at) = super::now().unwrap_or_default();
+        }
         let mut stubs = locked(&self.sandbox.stubs);
         let reply = match stubs.answer(&self.name, &call) {
             _ if stubs.calls.len() >= MAX_CALLS => {
@@ -108,7 +116,7 @@ impl Stub {
     fn refusal(&self, error: String) -> StubReply {
         self.sandbox.fail(error.clone());
         let failure = StubFailure { cause: "unanswered".into(), error, is_final: true, retry_after: None };
-        StubReply { result: Value::Null, end: ReplyEnd::Failed(failure) }
+        StubReply { end: ReplyEnd::Failed(failure), ..StubReply::default() }
     }
 }
 
@@ -117,6 +125,7 @@ impl Stubs {
         for answer in self.answers.get_mut(name).into_iter().flatten().rev() {
             if answer.times != Some(0) && answer.when.as_ref().map_or(Ok(true), |when| when(call))? {
                 answer.times = answer.times.map(|times| times - 1);
+                answer.is_used = true;
                 return Ok(Some(answer.reply.clone()));
             }
         }

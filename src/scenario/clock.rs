@@ -6,8 +6,9 @@ use anyhow::{Result, ensure};
 
 use super::play::Player;
 use crate::{
-    model::{DAY, Time, span, thousands},
-    sandbox,
+    model::{DAY, Time, locked, span, thousands},
+    sandbox::{self, Answer},
+    visa::{VisaEndpoint, hold, stub},
 };
 
 /// How soon after some work the clock stops to look for alerts, where notices of them are sent.
@@ -19,6 +20,7 @@ impl Player<'_> {
         let db = self.service.db.clone();
         let end = Time::typed(text, db.now(), self.service.config.timezone)?;
         ensure!(end >= db.now(), "the clock is at {} already, and cannot go back", db.now());
+        self.read_failing_visa_queues().await?;
         let mut idle_since = db.now();
         while db.now() < end {
             let now = db.now();
@@ -26,11 +28,27 @@ impl Player<'_> {
             let pause =
                 if self.service.config.attention.has_listeners() { (idle * 3).clamp(FIRST_LOOK, DAY) } else { DAY };
             let timers = [self.node.timers().await?, self.service.timers().await?].concat();
-            self.deliverer.collect_files();
             sandbox::set_time(timers.into_iter().filter(|time| *time > now).fold(end.min(now + pause), Ord::min));
+            self.deliverer.collect_files();
             self.stops += 1;
             if self.settle().await? {
                 idle_since = db.now();
+            }
+        }
+        Ok(())
+    }
+
+    /// Only empty reads are left out. One that has failed is tried again by itself.
+    async fn read_failing_visa_queues(&mut self) -> Result<()> {
+        let failing = hold::failing(&mut self.service.db.read().await?).await?;
+        for connection in Vec::from_iter(VisaEndpoint::all(&self.service.config)) {
+            let would_fail = |answer: &Answer| answer.reply.failure().is_some() && answer.times != Some(0);
+            let name = stub::name(&connection.name);
+            if locked(&self.sandbox.stubs).answers.get(&name).is_some_and(|answers| answers.iter().any(would_fail)) {
+                for schedule in connection.schedules().filter(|own| failing.iter().all(|(other, _)| own != other)) {
+                    self.run_schedule(&schedule).await?;
+                }
+                self.settle().await?;
             }
         }
         Ok(())

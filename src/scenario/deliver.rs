@@ -9,16 +9,21 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{format::Content, mail};
 use crate::{
-    config::{Config, FolderConfig, SourceConfig},
-    model::{ScheduleName, locked},
+    config::{Config, Disposal, FolderConfig, ListenerConfig, ListenerKind, SourceConfig},
+    listeners::folder::FolderSource,
+    model::{ScheduleName, Time, locked},
     outside::{folder::FileName, repository::Folder},
     sandbox::{self, Sandbox, SimulatedDelivery},
     visa::VisaEndpoint,
 };
+
+/// How long a file that a flow has written stays.
+const COLLECTED_AFTER: Duration = Duration::from_secs(3600);
 
 pub struct Deliverer {
     pub sandbox: Arc<Sandbox>,
@@ -26,6 +31,14 @@ pub struct Deliverer {
     pub delivered: i64,
     /// How many of the calls have been looked through for files.
     pub collected: usize,
+}
+
+pub enum Delivered {
+    Request,
+    File,
+    /// With the reason.
+    IgnoredFile(String),
+    Other,
 }
 
 fn known<'a>(names: impl Iterator<Item = &'a String>) -> String {
@@ -38,11 +51,15 @@ fn read(path: &Path, text: &Option<String>) -> Result<Vec<u8>> {
 }
 
 impl Deliverer {
-    /// True if its sender gets a response.
-    pub fn deliver(&mut self, listener: &str, content: &Content, headers: &BTreeMap<String, String>) -> Result<bool> {
+    pub fn deliver(
+        &mut self,
+        listener: &str,
+        content: &Content,
+        headers: &BTreeMap<String, String>,
+    ) -> Result<Delivered> {
         let config = self.config.clone();
         let unknown = || format!("there is no [listeners.{listener}]; there are: {}", known(config.listeners.keys()));
-        let source = &config.listeners.get(listener).with_context(unknown)?.own;
+        let ListenerConfig { common, own: source } = config.listeners.get(listener).with_context(unknown)?;
         let is_request = matches!(source, SourceConfig::Http(_));
         let has_headers = is_request || matches!((source, content), (SourceConfig::Email(_), Content::Fields(_)));
         ensure!(has_headers || headers.is_empty(), "headers is for a request or a mail");
@@ -51,7 +68,16 @@ impl Deliverer {
         match (source, content) {
             (SourceConfig::Folder(own), Content::File { path, text, name }) => {
                 let name = name.as_deref().or(path.file_name().and_then(|name| name.to_str())).unwrap_or_default();
-                return self.drop_file(own, name, &read(path, text)?).map(|()| false);
+                self.drop_file(own, name, &read(path, text)?)?;
+                // A manifest's data files open no case.
+                if common.kind != ListenerKind::File || FolderSource::new(&config, common, own).opens_a_case(name) {
+                    return Ok(Delivered::File);
+                }
+                let pattern = own.pattern.as_ref().map(|pattern| format!(", whose pattern is {pattern}"));
+                return Ok(Delivered::IgnoredFile(format!(
+                    "{name} is ignored by listener {listener}{}",
+                    pattern.unwrap_or_default()
+                )));
             }
             (SourceConfig::Folder(_), _) => bail!("listener {listener} takes files; write file = \"…\""),
             (SourceConfig::Table(own), _) if self.sandbox.has_scratch(own.access_group.as_deref()) => {
@@ -71,7 +97,7 @@ impl Deliverer {
             (_, Content::Fields(fields)) => delivery.content = fields.clone(),
         }
         locked(&self.sandbox.inboxes).entry(listener.into()).or_default().waiting.push(delivery);
-        Ok(is_request)
+        Ok(if is_request { Delivered::Request } else { Delivered::Other })
     }
 
     /// Where a path of the configuration is in the sandbox.
@@ -130,13 +156,30 @@ impl Deliverer {
                 matches!(&listener.own, SourceConfig::Folder(own) if file.starts_with(self.place(own.repository.as_ref(), &own.folder)))
             })
         };
-        for (_, call) in &stubs.calls[self.collected..] {
+        let now = sandbox::now().unwrap_or_default();
+        let is_old = |call: &Value| Time::deserialize(&call["at"]).is_ok_and(|at| now.since(at) >= COLLECTED_AFTER);
+        let old = stubs.calls[self.collected..].iter().take_while(|(_, call)| is_old(call)).count();
+        for (_, call) in &stubs.calls[self.collected..][..old] {
             let Some(path) = call["path"].as_str() else { continue };
             let file = self.place(call["repository"].as_str().map(String::from).as_ref(), path.as_ref());
             if !is_watched(&file) {
                 fs::remove_file(file).ok();
             }
         }
-        self.collected = stubs.calls.len();
+        self.collected += old;
+    }
+
+    /// A sentence for each listener or Visa queue at which something still waits.
+    pub fn untaken(&self) -> Vec<String> {
+        let inboxes = locked(&self.sandbox.inboxes);
+        let has_files = |(name, listener): (&String, &ListenerConfig)| {
+            let SourceConfig::Folder(own) = &listener.own else { return None };
+            let arrivals = FolderSource::new(&self.config, &listener.common, own).arrivals().ok()?;
+            (!arrivals.is_empty() && own.on_success != Disposal::Leave && own.on_error != Disposal::Leave)
+                .then(|| name.clone())
+        };
+        let waiting = inboxes.iter().filter(|(_, inbox)| !inbox.waiting.is_empty()).map(|(name, _)| name.clone());
+        let all = waiting.chain(self.config.listeners.iter().filter_map(has_files));
+        all.map(|name| format!("a delivery to {name} still waits at the end")).collect()
     }
 }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeSet};
 
 use serde_json::Value;
 
-use super::report::{Evidence, ScenarioFailure};
+use super::report::{FailureDetails, ScenarioFailure};
 use crate::{
     config::Config,
     model::{CaseId, StubName, mask_json},
@@ -32,7 +32,8 @@ pub fn test(that: &Expression, found: &Value, config: &Config, line: usize) -> R
     if that.names().iter().any(|name| found.get(name).is_none()) {
         lines.extend(shown("the whole answer", found));
     }
-    let evidence = Evidence { expected: Some(that.to_string()), found: lines, ..Evidence::default() }.into();
+    let evidence =
+        FailureDetails { expected: Some(that.to_string()), found: lines, ..FailureDetails::default() }.into();
     Err(ScenarioFailure { evidence, ..ScenarioFailure::at(line, message) })
 }
 

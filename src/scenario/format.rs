@@ -48,6 +48,8 @@ pub struct WrittenScenarioStep {
     /// A select's or a lookup's, where the rows do not show them all.
     columns: Option<Vec<String>>,
     outcome: Option<AnsweredOutcome>,
+    /// Of an HTTP response that is a success, such as 202.
+    status: Option<u16>,
     /// The cause that it fails with, such as http-503.
     fail: Option<String>,
     error: Option<String>,
@@ -192,6 +194,7 @@ impl WrittenScenarioStep {
         let end = match (self.fail.take(), self.outcome.take()) {
             (Some(_), Some(_)) => return Err("set fail or outcome, not both".into()),
             (Some(cause), None) => {
+                require_spelling(&cause)?;
                 let retry_after = self.retry_after.take().as_deref().map(parse_duration).transpose();
                 ReplyEnd::Failed(StubFailure {
                     error: self.error.take().unwrap_or_else(|| format!("the scenario answered {cause}")),
@@ -204,9 +207,12 @@ impl WrittenScenarioStep {
             (None, Some(AnsweredOutcome::Investigate)) => ReplyEnd::Investigate,
             (None, _) => ReplyEnd::Completed,
         };
-        let reply = StubReply { result, end };
+        let reply = StubReply { result, end, status: self.status.take() };
+        if reply.status.is_some_and(|status| !(200..300).contains(&status) || reply.failure().is_some()) {
+            return Err("status is for a success, from 200 to 299; for a failure, write fail = \"http-404\"".into());
+        }
         if reply.http_status().is_some_and(|status| !(300..600).contains(&status)) {
-            return Err("a failure's HTTP status is from 300 to 599; for a success, leave fail out".into());
+            return Err("a failure's HTTP status is from 300 to 599; for a success, write status".into());
         }
         let columns = self.columns.take().unwrap_or_default();
         Ok(WrittenAnswer { name, reply, columns, when: self.when.take(), times: self.times.take() })
@@ -220,8 +226,8 @@ impl WrittenScenarioStep {
         [
             (commands || others || self.file.is_some() || self.deliver.is_some(), KINDS),
             (
-                results || self.fail.is_some() || self.when.is_some() || self.times.is_some(),
-                "result, json, columns, outcome, fail, when and times are for answer",
+                results || self.status.is_some() || self.fail.is_some() || self.when.is_some() || self.times.is_some(),
+                "result, json, columns, outcome, status, fail, when and times are for answer",
             ),
             (
                 self.error.is_some() || self.r#final.is_some() || self.retry_after.is_some(),
@@ -234,6 +240,21 @@ impl WrittenScenarioStep {
             (self.visa.is_some() || self.queue_type.is_some(), "visa and queue_type are for a Visa item"),
             (self.access_group.is_some(), "access_group is for sql and select"),
         ]
+    }
+}
+
+/// A cause may be any word, but one that is nearly a cause of batchq's would not be treated as that is.
+fn require_spelling(cause: &str) -> Result<(), String> {
+    const CAUSES: &str = "http-503 http-timeout http-unreachable http-auth sql-error sql-unavailable sql-conflict \
+        command-failed command-timeout mail-not-sent jms-unreachable jms-rejected repository-unavailable file-exists";
+    let shape = |text: &str| text.replace(|letter: char| letter.is_ascii_digit(), "0");
+    let distances =
+        CAUSES.split(' ').map(|known| (strsim::osa_distance(&shape(cause).to_lowercase(), &shape(known)), known));
+    match distances.min() {
+        Some((0..=2, known)) if shape(cause) != shape(known) => {
+            Err(format!("'{cause}' is not a cause such as {known}"))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::format::schema;
 use self::{
     play::Player,
-    report::{ScenarioFailure, ScenarioResult, TestReport},
+    report::{Remarks, ScenarioFailure, ScenarioResult, TestReport},
     workspace::Workspace,
 };
 use crate::{
@@ -95,19 +95,19 @@ impl Suite<'_> {
     async fn run(&mut self, file: PathBuf) -> Result<ScenarioResult> {
         let started = Instant::now();
         let mut workspace = Workspace::new(&self.file, self.args.postgres.as_deref())?;
-        let mut log = Vec::new();
+        let mut remarks = Remarks::default();
         let stop = self.stop;
-        let played = stop.run_until_cancelled(Box::pin(self.play(&file, &mut workspace, &mut log))).await;
+        let played = stop.run_until_cancelled(Box::pin(self.play(&file, &mut workspace, &mut remarks))).await;
         workspace.remove().await?;
         let Some(played) = played else { bail!("the tests were interrupted") };
-        Ok(ScenarioResult::new(file, played?.err(), started.elapsed(), log))
+        Ok(ScenarioResult::new(file, played?.err(), started.elapsed(), remarks))
     }
 
     async fn play(
         &mut self,
         file: &Path,
         workspace: &mut Workspace,
-        log: &mut Vec<String>,
+        remarks: &mut Remarks,
     ) -> Result<Result<(), ScenarioFailure>> {
         let config = workspace.real_config()?;
         let prepared = read::scenario(file).and_then(|scenario| Ok((stubs::prepare(&config, &scenario)?, scenario)));
@@ -125,7 +125,8 @@ impl Suite<'_> {
         if self.points.is_empty() {
             self.points = player.service.points();
         }
-        let played = player.play(log).await;
+        let played = player.play(&mut remarks.log).await;
+        remarks.warnings = if played.is_ok() { player.warnings() } else { Vec::new() };
         player.close().await;
         self.reached.append(&mut locked(&sandbox.reached));
         Ok(played)

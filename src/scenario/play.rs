@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     command::{self, ParsedCommand},
-    deliver::Deliverer,
+    deliver::{Delivered, Deliverer},
     evidence,
     format::{ScenarioAction, ScenarioStep, WrittenAnswer},
     read::Scenario,
@@ -18,7 +18,7 @@ use super::{
 use crate::{
     cli::{Printed, TestArgs},
     engine::SteppedNode,
-    model::{DAY, locked},
+    model::{DAY, ScheduleName, locked},
     rules::Scope,
     sandbox::{Answer, Sandbox},
     service::Service,
@@ -96,6 +96,7 @@ impl<'a> Player<'a> {
         for step in &scenario.steps {
             let calls_before = locked(&self.sandbox.stubs).calls.len();
             self.stops = 0;
+            *locked(&self.sandbox.changed_at) = self.service.db.now();
             let taken = tokio::time::timeout(self.args.timeout, Box::pin(self.take(step))).await;
             let found = match taken {
                 Ok(found) => found,
@@ -103,7 +104,10 @@ impl<'a> Player<'a> {
             };
             if self.args.verbose {
                 let calls = &locked(&self.sandbox.stubs).calls[calls_before..];
-                log.extend(evidence::logged(step.line, found.as_ref().ok(), calls));
+                let clean =
+                    |call: &Value| serde_json::from_str(&self.without_folder(&call.to_string())).unwrap_or_default();
+                let calls = Vec::from_iter(calls.iter().map(|(name, call)| (name.clone(), clean(call))));
+                log.extend(evidence::logged(step.line, found.as_ref().ok(), &calls));
             }
             let failure = match (found, &step.that) {
                 (Err(error), _) => Some(ScenarioFailure::at(step.line, format!("{error:#}"))),
@@ -147,20 +151,27 @@ impl<'a> Player<'a> {
             }
             ScenarioAction::VisaItem { connection, queue_type, item } => {
                 let schedule = self.deliverer.deliver_to_visa(connection, queue_type.as_deref(), item)?;
-                self.command(&["schedule".into(), "run".into(), schedule.to_string()], None, None).await?;
+                self.run_schedule(&schedule).await?;
                 Value::Null
             }
             ScenarioAction::Deliver { listener, content, headers } => {
-                let is_request = self.deliverer.deliver(listener, content, headers)?;
-                ensure!(is_request || step.that.is_none(), "only a request has a response that `that` could test");
+                let sent = self.deliverer.deliver(listener, content, headers)?;
                 self.subject = None;
                 self.settle().await?;
                 let response = locked(&self.sandbox.inboxes).get_mut(listener).and_then(|inbox| inbox.response.take());
                 let response = response.unwrap_or_default();
                 self.subject = response["ids"][0].as_str().map(Into::into);
-                let is_refused = is_request && response["status"] != 202 && step.that.is_none();
-                ensure!(!is_refused, "the request was refused: {response}; if it should be, test `status` with that");
-                return Ok(response);
+                return match (sent, &step.that) {
+                    (Delivered::Request, None) if response["status"] != 202 => {
+                        bail!("the request was refused: {response}; if it should be, test `status` with that")
+                    }
+                    (Delivered::IgnoredFile(why), None) => bail!("{why}; if it should be, add that = \"is_ignored\""),
+                    (Delivered::Other, Some(_)) => {
+                        bail!("only a request or a file has an answer that `that` could test")
+                    }
+                    (Delivered::Request | Delivered::Other, _) => Ok(response),
+                    (file, _) => Ok(json!({ "is_ignored": matches!(file, Delivered::IgnoredFile(_)) })),
+                };
             }
         };
         self.settle().await.map(|_| found)
@@ -182,7 +193,7 @@ impl<'a> Player<'a> {
             })
         });
         let name = self.names.one(name).map_err(anyhow::Error::msg)?;
-        let answer = Answer { reply: reply.clone(), when, times: *times };
+        let answer = Answer { reply: reply.clone(), when, times: *times, line, is_used: false };
         locked(&self.sandbox.stubs).answers.entry(name).or_default().push(answer);
         Ok(())
     }
@@ -203,6 +214,34 @@ impl<'a> Player<'a> {
     pub(super) fn without_folder(&self, text: &str) -> String {
         text.replace(&*self.sandbox.root(None).to_string_lossy(), "")
             .replace(&*self.sandbox.folder.to_string_lossy(), "")
+    }
+
+    pub(super) async fn run_schedule(&mut self, name: &ScheduleName) -> Result<()> {
+        self.command(&["schedule".into(), "run".into(), name.to_string()], None, None).await.map(drop)
+    }
+
+    /// The database is new, so a filter by any other name is a slip, and finds nothing whatever has happened.
+    fn require_known_names(&self, words: &[String]) -> Result<()> {
+        let words =
+            Vec::from_iter(words.iter().flat_map(|word| word.splitn(1 + usize::from(word.starts_with("--")), '=')));
+        for pair in words.windows(2) {
+            match *pair {
+                ["--queue", name] => ensure!(self.node.has_queue(&name.into()), "there is no queue {name}"),
+                ["--type", name] => ensure!(self.service.config.cases.contains_key(name), "there is no type {name}"),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// What has had no effect, in a scenario that has passed.
+    pub fn warnings(&self) -> Vec<String> {
+        let stubs = locked(&self.sandbox.stubs);
+        let answers = stubs.answers.iter().flat_map(|(name, answers)| answers.iter().map(move |answer| (name, answer)));
+        let unused = answers.filter(|(_, answer)| !answer.is_used);
+        let unused =
+            unused.map(|(name, answer)| format!("the answer for {name} at line {} was never used", answer.line));
+        unused.chain(self.deliverer.untaken()).collect()
     }
 
     fn operator(&mut self, name: Option<&String>) -> Result<Arc<Service>> {
@@ -227,6 +266,7 @@ impl<'a> Player<'a> {
     ) -> Result<Value> {
         let command = ParsedCommand::new(words, true)?;
         ensure!(!command.is_read_only(), "a scenario's operators are never read-only");
+        self.require_known_names(words)?;
         let service = self.operator(operator)?;
         let reached = words.iter().any(|word| word == "--dry-run").then(|| locked(&self.sandbox.reached).clone());
         let (outcome, printed) = self.print(&service, command).await;

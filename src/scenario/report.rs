@@ -20,11 +20,11 @@ pub struct ScenarioFailure {
     pub line: usize,
     pub message: String,
     #[serde(flatten)]
-    pub evidence: Box<Evidence>,
+    pub evidence: Box<FailureDetails>,
 }
 
 #[derive(Default, Serialize)]
-pub struct Evidence {
+pub struct FailureDetails {
     pub expected: Option<String>,
     pub found: Vec<String>,
     /// By the scenario's clock.
@@ -39,8 +39,15 @@ pub struct ScenarioResult {
     ok: bool,
     pub seconds: f64,
     pub failure: Option<ScenarioFailure>,
+    #[serde(flatten)]
+    remarks: Remarks,
+}
+
+#[derive(Default, Serialize)]
+pub struct Remarks {
+    pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    log: Vec<String>,
+    pub log: Vec<String>,
 }
 
 pub struct TestReport {
@@ -56,7 +63,7 @@ impl ScenarioFailure {
     }
 }
 
-impl Evidence {
+impl FailureDetails {
     pub fn lines(&self) -> Vec<String> {
         let labelled = |label: &str, lines: &[String]| {
             let labels = [label].into_iter().chain(std::iter::repeat(""));
@@ -79,8 +86,8 @@ pub fn shown(text: &str) -> String {
 }
 
 impl ScenarioResult {
-    pub fn new(file: PathBuf, failure: Option<ScenarioFailure>, took: Duration, log: Vec<String>) -> Self {
-        Self { file, ok: failure.is_none(), seconds: took.as_millis() as f64 / 1000.0, failure, log }
+    pub fn new(file: PathBuf, failure: Option<ScenarioFailure>, took: Duration, remarks: Remarks) -> Self {
+        Self { file, ok: failure.is_none(), seconds: took.as_millis() as f64 / 1000.0, failure, remarks }
     }
 
     fn lines(&self) -> Vec<String> {
@@ -90,7 +97,12 @@ impl ScenarioResult {
             Some(failure) => format!("FAILED  {file}, line {}: {}", failure.line, failure.message),
         })];
         let details = self.failure.iter().flat_map(|failure| failure.evidence.lines());
-        lines.extend(details.chain(self.log.iter().map(|line| shown(line))).map(|line| format!("  {line}")));
+        lines.extend(
+            details
+                .chain(self.remarks.warnings.iter().map(|line| shown(&format!("warning: {line}"))))
+                .chain(self.remarks.log.iter().map(|line| shown(line)))
+                .map(|line| format!("  {line}")),
+        );
         lines
     }
 }

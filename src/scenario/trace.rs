@@ -4,7 +4,7 @@ use super::{
     command::ParsedCommand,
     evidence,
     play::Player,
-    report::{Evidence, ScenarioFailure},
+    report::{FailureDetails, ScenarioFailure},
 };
 use crate::model::locked;
 
@@ -43,7 +43,7 @@ impl Player<'_> {
         notes.extend(
             attention.into_iter().map(|item| format!("Needs attention: {}", self.without_folder(&item.message))),
         );
-        let evidence = Evidence { at: Some(self.service.db.now()), trace, notes, ..*failure.evidence }.into();
+        let evidence = FailureDetails { at: Some(self.service.db.now()), trace, notes, ..*failure.evidence }.into();
         ScenarioFailure { evidence, ..failure }
     }
 }

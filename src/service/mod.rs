@@ -103,6 +103,9 @@ impl Service {
         let mut tx = self.db.read().await?;
         let hours = self.config.listeners.values().filter_map(|listener| listener.common.off_hours);
         let mut timers = Vec::from_iter(hours.filter_map(|hours| hours.end(tx.now(), self.config.timezone)));
+        if self.config.listeners.values().any(|listener| listener.common.expect_by.is_some()) {
+            timers.extend(self.listeners(&mut tx).await?.into_iter().filter_map(|listener| listener.expected_by));
+        }
         for case_type in &self.case_types.0 {
             timers.extend(case_type.timers(&mut tx).await?);
         }

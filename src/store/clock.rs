@@ -45,8 +45,7 @@ impl Clock {
 
     /// Time that has really passed, whatever any clock was set to.
     pub fn uptime(&self) -> Duration {
-        sandbox::now()
-            .map_or_else(|| self.started.elapsed() + self.reading().ahead, |now| now.since(self.started_in_sandbox))
+        sandbox::uptime(self.started_in_sandbox).unwrap_or_else(|| self.started.elapsed() + self.reading().ahead)
     }
 
     /// A reading that was slow to arrive only corrects a clock that it proves wrong.

@@ -35,7 +35,7 @@ pub async fn current(tx: &mut Tx, connection: &VisaEndpoint) -> store::Result<Op
 }
 
 /// The latest to have begun failing first.
-pub(super) async fn failing(tx: &mut Tx) -> store::Result<Vec<(ScheduleName, Time)>> {
+pub async fn failing(tx: &mut Tx) -> store::Result<Vec<(ScheduleName, Time)>> {
     tx.all(sql!("SELECT schedule, since FROM bq_failing_reads ORDER BY since DESC")).await
 }
 

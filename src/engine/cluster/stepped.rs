@@ -22,7 +22,7 @@ use crate::{
             worker::{Round, Worker},
         },
     },
-    model::{State, Time},
+    model::{QueueName, State, Time},
     store::Db,
 };
 
@@ -64,21 +64,31 @@ impl SteppedNode {
     /// Does all that is due at the present time. False if there was nothing.
     pub async fn settle(&mut self) -> Result<bool> {
         let db = self.identity.db.clone();
-        let mut has_worked = false;
         self.has_begun = true;
         self.identity.tunings.send_replace(tunings::expire(&db).await?);
+        self.identity.beat(&db).await?;
+        let mut has_worked = self.run_quick_work().await?;
+        // The slow tasks see the system at rest, so no alert is raised for work that is about to be done. A listener
+        // among them calls itself idle once its source is empty, so the queues are always looked at again.
         loop {
             self.identity.beat(&db).await?;
-            // The slow tasks see the system at rest, so no alert is raised for work that is about to be done.
-            while self.run_tasks(false).await | self.run_queues().await? {
-                has_worked = true;
-            }
-            self.identity.beat(&db).await?;
-            if !self.run_tasks(true).await {
+            if !(self.run_tasks(true).await | self.run_quick_work().await?) {
                 return Ok(has_worked);
             }
             has_worked = true;
         }
+    }
+
+    async fn run_quick_work(&mut self) -> Result<bool> {
+        let mut has_worked = false;
+        while self.run_tasks(false).await | self.run_queues().await? {
+            has_worked = true;
+        }
+        Ok(has_worked)
+    }
+
+    pub fn has_queue(&self, name: &QueueName) -> bool {
+        self.workers.iter().any(|worker| worker.name == *name)
     }
 
     /// True if any of them did something. An error is a trouble, as on any node.

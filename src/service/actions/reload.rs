@@ -14,7 +14,8 @@ use crate::{
         cluster::{nodes, reloads},
         counters::tallies,
     },
-    model::{ConfigChanges, Dependency, Done, Node, Plan, Reloaded, State, counted, span},
+    jobs::{self, JobCase},
+    model::{CaseKind, CaseStatus, ConfigChanges, Dependency, Done, Node, Plan, Reloaded, State, counted, span},
     service::Service,
 };
 
@@ -41,6 +42,7 @@ pub async fn plan(service: &Service, mut plan: Plan) -> Result<Plan> {
         plan.details.extend(outdated(service, new).await?);
         plan.asks = !plan.warnings.is_empty();
         plan.warnings.extend(left_without_a_queue(service, &nodes, new).await?);
+        plan.warnings.extend(halted_jobs(service, new).await?);
     }
     Ok(Plan { title: format!("Reload the configuration on {}", counted(nodes.len() as i64, "node")), ..plan })
 }
@@ -101,6 +103,14 @@ async fn left_without_a_queue(service: &Service, nodes: &[Node], new: &Config) -
         format!("The file has no [queues.{queue}], so nothing will run its {}.", counted(count, "unfinished record"))
     };
     Ok(left.into_iter().map(warning).collect())
+}
+
+async fn halted_jobs(service: &Service, new: &Config) -> Result<Vec<String>> {
+    let active = JobCase::with_status(&mut service.db.read().await?, CaseKind::Job, CaseStatus::Active).await?;
+    let warning = |JobCase { id, name, .. }: &JobCase| {
+        format!("[jobs.{name}] has changed, so {id} halts until `batchq case change {id}` gives it the new definition.")
+    };
+    Ok(active.iter().filter(|case| jobs::differs(new, case)).map(warning).collect())
 }
 
 async fn live_nodes(service: &Service) -> Result<Vec<Node>> {

@@ -60,6 +60,14 @@ pub async fn definition_differs(scene: &mut Scene<'_>) -> Result<Vec<Attention>>
     let cases = JobCase::with_status(&mut scene.tx, CaseKind::Job, CaseStatus::Active).await?;
     let item = |case: JobCase| {
         let id = case.id;
+        if let Some(group) = jobs::missing_group(scene.config, &case) {
+            let message =
+                format!("{id} will not run: it works in [access_groups.{group}], which the file does not have");
+            let remedy = format!(
+                "put it back, or: batchq case stop {id}, case change {id} --access-group NAME, case reactivate {id}"
+            );
+            return Some(Rule::DefinitionDiffers.warning(id, message, remedy, Target::Case(id)));
+        }
         let section = format!("jobs.{}", case.name);
         let serving: Vec<_> = scene.live_nodes().filter(|node| node.queues.contains(&QueueName::jobs())).collect();
         let unfit: Vec<_> =

@@ -6,6 +6,7 @@ use super::scene::Scene;
 use crate::{
     engine::{cases::AnyCase, schedules},
     model::*,
+    sandbox,
     visa::{self, VisaEndpoint, hold},
 };
 
@@ -13,9 +14,14 @@ use crate::{
 pub async fn unread(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let reads = visa::case::last_reads(&mut scene.tx).await?;
     let stored = schedules::stored(&mut scene.tx).await?;
+    // A scenario leaves out the reads that would succeed with nothing.
+    let failing = if sandbox::is_on() { Some(hold::failing(&mut scene.tx).await?) } else { None };
     let unread = |name: ScheduleName| {
         let read = reads.iter().find(|read| read.0 == name).map(|read| read.1);
-        let since = read.or_else(|| Some(stored.iter().find(|stored| stored.name == name)?.created_at))?;
+        let since = match &failing {
+            Some(failing) => failing.iter().find(|failing| failing.0 == name)?.1,
+            None => read.or_else(|| Some(stored.iter().find(|stored| stored.name == name)?.created_at))?,
+        };
         (scene.now.distance(since) > scene.config.attention.visa_unread).then_some((since, name))
     };
     let item = |connection: VisaEndpoint| {

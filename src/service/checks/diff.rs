@@ -10,7 +10,7 @@ use super::{
     touched::{Changeover, TouchedWork},
 };
 use crate::{
-    config::{Config, ConfigSource, Difference},
+    config::{Config, ConfigSource, DatabaseUrl, Difference},
     engine::cluster::nodes,
     model::{Node, storable},
     service::Service,
@@ -56,6 +56,7 @@ pub async fn diff(source: &ConfigSource, other: &Path, is_offline: bool) -> Resu
     changes.extend(rules);
     let failed = new.check_offline().await.into_iter().filter(|check| !check.ok);
     warnings.extend(failed.map(|check| format!("It fails `check` at {}: {}", check.what, check.result)));
+    warnings.extend(moving_database(&old.config, &new.config).filter(|_| source.database.is_none()));
 
     let changed = changes.iter().map(|change| change.section.as_str()).collect();
     let changeover = Changeover { old: &old.config, new: &new.config, changed };
@@ -76,6 +77,17 @@ pub async fn diff(source: &ConfigSource, other: &Path, is_offline: bool) -> Resu
     });
     let database = old.config.database.to_string();
     Ok(ConfigDiff { changes, apply, reasons, database, work, warnings, database_error })
+}
+
+/// Where releases are switched by a link, a database inside the configuration's folder would be left behind.
+fn moving_database(old: &Config, new: &Config) -> Option<String> {
+    let [DatabaseUrl::Sqlite(one), DatabaseUrl::Sqlite(other)] = [&old.database, &new.database] else { return None };
+    let is_inside = one.starts_with(&old.folder) && other.starts_with(&new.folder);
+    let is_linked = old.folder.ancestors().any(Path::is_symlink);
+    (is_inside && is_linked && !old.database.is(&new.database)).then(|| {
+        let link = old.folder.display();
+        format!("The database lies in {link}, which a link leads to. If you switch the link, commands make a new, empty database. Give `database` a whole path outside it.")
+    })
 }
 
 async fn open_work(source: &ConfigSource, changeover: &Changeover<'_>) -> Result<OpenWork> {

@@ -12,8 +12,10 @@ use crate::{
         cases::{self, AnyCase, places},
         counters::tallies::{self, Tally},
     },
-    jobs,
-    model::{CaseFilter, CaseId, CaseKind, Direction, Paging, QueueName, State, and_others, counted, thousands},
+    jobs::{self, JobCase},
+    model::{
+        CaseFilter, CaseId, CaseKind, CaseStatus, Direction, Paging, QueueName, State, and_others, counted, thousands,
+    },
     service::Service,
     store::Tx,
 };
@@ -43,8 +45,12 @@ impl Changeover<'_> {
         let mut touched = self.records(tx).await?;
         touched.extend(self.users_cases(tx).await?);
         for kind in [CaseKind::Job, CaseKind::Flow, CaseKind::Ingest] {
-            touched.extend(self.cases(tx, kind).await?);
+            touched.extend(self.cases(tx, CaseFilter { kind: Some(kind), open: true, ..CaseFilter::default() }).await?);
         }
+        // A retry goes on with the rows of the run that failed.
+        let failed =
+            CaseFilter { kind: Some(CaseKind::Flow), status: Some(CaseStatus::Failed), ..CaseFilter::default() };
+        touched.extend(self.cases(tx, failed).await?);
         Ok(touched)
     }
 
@@ -98,10 +104,9 @@ impl Changeover<'_> {
         Ok(open.into_iter().filter_map(work).collect())
     }
 
-    async fn cases(&self, tx: &mut Tx, kind: CaseKind) -> Result<Vec<TouchedWork>> {
-        let filter = CaseFilter { kind: Some(kind), open: true, ..CaseFilter::default() };
+    async fn cases(&self, tx: &mut Tx, filter: CaseFilter) -> Result<Vec<TouchedWork>> {
         let mut paging = Paging::first(BATCH, Direction::Ascending);
-        // By section, and whether they would halt: the first, and how many.
+        // By section, and what would become of them: the first, and how many.
         let mut open = BTreeMap::<_, (CaseId, usize)>::new();
         loop {
             let page: Vec<AnyCase> = tx.all(cases::page(&filter, Paging { ..paging })).await?;
@@ -109,21 +114,40 @@ impl Changeover<'_> {
             paging.after = Some(last.id);
             for case in page {
                 let id = case.id;
-                let place = match kind {
-                    CaseKind::Job => (format!("jobs.{}", case.name), jobs::differs(self.new, &case.typed()?)),
-                    CaseKind::Flow => (format!("flows.{}", case.name), false),
-                    _ => (format!("listeners.{}", case.progress["listener"].as_str().unwrap_or_default()), false),
+                let place = match id.kind {
+                    CaseKind::Job => (format!("jobs.{}", case.name), self.fate_of_job(&case.typed()?)),
+                    CaseKind::Flow => (format!("flows.{}", case.name), String::new()),
+                    _ => {
+                        (format!("listeners.{}", case.progress["listener"].as_str().unwrap_or_default()), String::new())
+                    }
                 };
                 open.entry(place).or_insert((id, 0)).1 += 1;
             }
         }
-        let work = |((section, halts), (first, count)): ((String, bool), (CaseId, usize))| {
-            let cases = counted(count as i64, if kind == CaseKind::Flow { "open run" } else { "open case" });
-            let fate =
-                if halts { "; no node runs such a case until `case change` gives it the new definition" } else { "" };
+        let noun = match filter.kind {
+            _ if !filter.open => "failed run",
+            Some(CaseKind::Flow) => "open run",
+            _ => "open case",
+        };
+        let work = |((section, fate), (first, count)): ((String, String), (CaseId, usize))| {
+            let cases = counted(count as i64, noun);
             self.work(&section, count as i64, &format!("{cases} ({first}{}){fate}", and_others(count)))
         };
         Ok(open.into_iter().filter_map(work).collect())
+    }
+
+    fn fate_of_job(&self, case: &JobCase) -> String {
+        let [old, new] = [self.old, self.new].map(|config| config.jobs.get(&case.name).map(|job| &job.access_group));
+        let own = case.progress.parameters.access_group.as_deref().unwrap_or("none");
+        if jobs::differs(self.new, case) {
+            "; no node runs such a case until `case change` gives it the new definition".into()
+        } else if jobs::missing_group(self.new, case).is_some() {
+            format!("; no node runs such a case, since its access group {own} is gone")
+        } else if new.is_some() && old != new {
+            format!("; such a case keeps its access group ({own})")
+        } else {
+            String::new()
+        }
     }
 }
 

@@ -158,3 +158,64 @@ fn a_retry_is_not_approved_for_another_url() {
     configure("old");
     site.ok(approve);
 }
+
+#[test]
+fn a_failed_run_is_named_before_its_calls_are_made_again() {
+    let (site, service) = (Site::sqlite(), service());
+    let write = |file: &str, first: &str| {
+        let steps = format!("[{{ call.http = '{0}/{first}' }}, {{ call.http = '{0}/old/second' }}]", service.url);
+        let flow = format!("flows.f = {{ select = 'SELECT 1 AS id', steps = {steps}, to = [{{ file = 'a.csv' }}] }}");
+        site.write(file, format!("database = '{}'\n{flow}", site.database.url));
+    };
+    write("batchq.toml", "first");
+    site.ok("flow run f");
+    site.drain();
+    assert_has(site.ok("case retry DF-1 --dry-run"), &["makes no call again"]);
+    write("other.toml", "changed");
+    assert_has(site.ok("diff other.toml"), &["flows.f changes, and has 1 failed run (DF-1)"]);
+    write("batchq.toml", "changed");
+    let plan = site.ok("case retry DF-1 --dry-run");
+    assert!(plan.contains("would be made again") && !plan.contains("makes no call again"), "{plan}");
+}
+
+fn a_job_whose_group_is_renamed_halts_and_fails_no_row(site: Site) {
+    let service = service();
+    let write = |file: &str, groups: &[&str], path: &str| {
+        let urls =
+            String::from_iter(groups.iter().map(|group| format!("access_groups.{group}.url = '{}'\n", service.url)));
+        let job =
+            format!("jobs.j = {{ select = 'SELECT 1', handler.http = '{path}', access_group = '{}' }}", groups[0]);
+        site.write(file, format!("database = '{}'\n{urls}{job}", site.database.url));
+    };
+    write("batchq.toml", &["core"], "/job");
+    site.ok("job create j --activate --yes");
+    write("other.toml", &["bank", "core"], "/job");
+    assert_has(site.ok("diff other.toml"), &["keeps its access group (core)"]);
+    write("batchq.toml", &["core"], "/other");
+    assert_has(site.run("reload").stderr, &["BJ-1 halts"]);
+    write("batchq.toml", &["bank"], "/job");
+    assert_has(site.fails(1, "reload"), &["BJ-1 is Open-Active and needs [access_groups.core]"]);
+    site.drain();
+    site.needs_attention(&["BJ-1 will not run", "access_groups.core"]);
+    assert!(site.list("record list").is_empty());
+    for command in ["case stop BJ-1", "case change BJ-1 --access-group bank --yes", "case reactivate BJ-1"] {
+        site.ok(command);
+    }
+    site.drain();
+    assert_eq!(service.lines(), ["POST /job"]);
+}
+
+on_both_databases!(a_job_whose_group_is_renamed_halts_and_fails_no_row);
+
+#[test]
+fn diff_warns_of_a_database_that_a_link_would_leave_behind() {
+    let site = Site::sqlite();
+    for release in ["r1", "r2"] {
+        site.write(&format!("{release}/batchq.toml"), "database = 'sqlite://batchq.db'");
+    }
+    std::os::unix::fs::symlink("r1", site.path("current")).unwrap();
+    let warns = |folder: &str| {
+        site.ok(format!("diff r2/batchq.toml --offline --config {folder}/batchq.toml")).contains("switch the link")
+    };
+    assert!(warns("current") && !warns("r1"));
+}

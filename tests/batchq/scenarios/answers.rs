@@ -35,7 +35,7 @@ fn each_kind_of_handler_shows_what_it_would_send() {
 #[test]
 fn an_http_answer_is_read_as_the_real_one_would_be() {
     let site = Site::sqlite();
-    site.configure("queues.pay.handler = { http = 'https://pay.example', skip_if = 'response.status == 409' }");
+    site.configure("queues.pay.handler = { http = 'https://pay.example', skip_if = 'response.status in [202, 409]' }");
     site.passes(
         r#"{ answer = "pay", result = { reference = 12345678901234567890.10 } },
         { answer = "pay", when = "id == 1", fail = "http-503", times = 2 },
@@ -50,7 +50,10 @@ fn an_http_answer_is_read_as_the_real_one_would_be() {
         { expect = ["record", "show", "2"], that = "cause == 'http-400' and contains(error, 'no such account')" },
         { calls = "pay", that = "calls[0].headers['idempotency-key'] == calls[4].headers['idempotency-key']" },
         { calls = "pay", that = "calls[0].headers['idempotency-key'] != calls[1].headers['idempotency-key']" },
-        { calls = "pay", that = "map(filter(calls, #.id == '1'), #.at[11:15]) == ['10:00', '10:01', '10:03']" },"#,
+        { calls = "pay", that = "map(filter(calls, #.id == '1'), #.at[11:15]) == ['10:00', '10:01', '10:03']" },
+        { answer = "pay", status = 202 },
+        { run = ["queue", "add", "pay", '{"id":4}'] },
+        { expect = ["record", "show", "4"], that = "status == 'Skipped'" },"#,
     );
 }
 
@@ -136,7 +139,7 @@ fn a_flow_and_a_job_run_on_answered_rows() {
         { advance = "2d" },
         { expect = ["case", "list"], that = "map(rows, #.status) == ['Resolved-Completed', 'Resolved-Completed']" },
         { calls = "Offers.select", that = "map(calls, #.values['$1']) == ['2027-01-05', '2027-01-06']" },
-        { calls = "Offers.risk", that = "map(calls[0:1], #.at[11:18]) == ['01:00:00', '01:00:30']" },
+        { calls = "Offers.risk", that = "map(calls[0:2], [#.payload.id, #.cause]) == [[1, 'http-429'], [1, null], [3, null]]" },
         { calls = "Offers.offers", that = "map(calls, #.payload.id) == [1, 3, 1, 3] and calls[0].operation == 'upsert'" },
         { calls = "Offers.file", that = "len(calls) == 2 and calls[1].text == 'id,balance,tier,note,risk\n1,10.50,gold,,5\n3,,gold,,5\n'" },
 

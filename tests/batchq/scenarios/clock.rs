@@ -81,3 +81,31 @@ fn a_step_that_never_ends_fails_with_its_cause() {
     assert!(output.code == Some(1) && output.stdout.contains("raise --timeout"), "{}", output.stdout);
     site.fails_with("{ advance = '2020-01-01' }", &["cannot go back"]);
 }
+
+#[test]
+fn a_flows_tries_pass_no_timer_by() {
+    let site = Site::sqlite();
+    site.configure(
+        r#"queues.log.handler.command = ["a"]
+        cases.brief = { prefix = "BR", steps = [{ wait = "1s" }, { run = "log" }] }
+        flows.F = { select = "SELECT 1", steps = [{ call.http = "https://a.example" }], to = [{ file = "a.csv" }] }"#,
+    );
+    site.passes(
+        r#"{ answer = "F.select", result = [{ id = 1 }, { id = 2 }] }, { answer = "F.call", fail = "http-503" },
+        { run = ["case", "open", "brief", "{}"] }, { run = ["flow", "run", "F"] }, { advance = "1m" },
+        { calls = "F.call", that = "len(calls) == 6" },
+        { calls = "log", that = "map(calls, #.at[11:18]) == ['10:00:01']" },"#,
+    );
+}
+
+#[test]
+fn a_dry_job_finds_a_new_row_before_its_end() {
+    let site = Site::sqlite();
+    site.configure("jobs.fix = { select = 'SELECT id AS key FROM t', handler.command = ['a'] }");
+    site.passes(
+        r#"{ answer = "fix.select", result = [{ key = 1 }] },
+        { run = ["job", "create", "fix", "--auto-complete", "22:00", "--activate"] }, { advance = "1h" },
+        { answer = "fix.select", result = [{ key = 2 }] }, { advance = "1d" },
+        { calls = "fix", that = "map(calls, [#.key, #.at[11:15]]) == [['1', '10:00'], ['2', '11:00']]" },"#,
+    );
+}

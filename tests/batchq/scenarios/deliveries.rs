@@ -95,3 +95,57 @@ fn a_visa_item_is_read_again_after_an_outage() {
     );
     site.fails_with("{ visa = 'bank', deliver = {} }", &["set queue_type to one of AWAITING_ACTION_BQ_DISPUTE"]);
 }
+
+#[test]
+fn a_delivery_to_a_listener_that_polls_is_handled_in_its_own_step() {
+    let site = site_with(
+        r#"listeners.mail = { kind = "email", url = "imaps://mail.example", auth = { user = "u", password_env = "UNSET" }, queue = "in" }
+        listeners.rows = { kind = "table", table = "outbox", poll = "1m", queue = "in" }"#,
+    );
+    site.passes(
+        r#"{ deliver = { subject = "a" }, listener = "mail" }, { calls = "in", that = "len(calls) == 1" },
+        { deliver = { id = 1 }, listener = "rows" }, { calls = "in", that = "len(calls) == 2" },"#,
+    );
+}
+
+#[test]
+fn what_has_no_effect_is_not_passed_over() {
+    let site = site_with("listeners.drop = { kind = 'file', folder = 'drop', pattern = '*.csv', queue = 'in' }");
+    site.fails_with(
+        "{ file = 'a.txt', text = 'id', listener = 'drop' }",
+        &["a.txt is ignored by listener drop, whose pattern is *.csv"],
+    );
+    let output = site.passes(
+        "{ answer = 'in', fail = 'command-failed' },
+        { file = 'a.txt', text = 'id', listener = 'drop', that = 'is_ignored' },
+        { run = ['listener', 'stop', 'drop'] },
+        { file = 'a.csv', text = 'id', listener = 'drop', that = 'not is_ignored' },",
+    );
+    let warnings =
+        ["warning: the answer for queues.in at line 2 was never used", "warning: a delivery to drop still waits"];
+    crate::support::assert_has(output, &warnings);
+}
+
+#[test]
+fn a_file_that_is_written_twice_within_the_hour_is_in_the_way() {
+    let site = site_with("flows.F = { select = 'SELECT 1', to = [{ file = 'out.csv' }] }");
+    site.passes(
+        r#"{ answer = "F.select", result = [{ id = 1 }] },
+        { run = ["flow", "run", "F"] }, { advance = "59m" }, { run = ["flow", "run", "F"] },
+        { advance = "1m" }, { run = ["flow", "run", "F"] },
+        { expect = ["case", "list"], that = "map(rows, #.status) == ['Resolved-Completed', 'Resolved-Failed', 'Resolved-Completed']" },"#,
+    );
+}
+
+#[test]
+fn visa_unread_is_raised_only_for_reads_that_fail() {
+    let site = site_with(
+        "attention.visa_unread = '3h'
+        visa.bank = { role = 'issuer', url = 'https://visa.example', user = 'u', password_env = 'UNSET', queues = ['INCOMING_BQ_REJECTS'] }",
+    );
+    site.passes(
+        r#"{ advance = "3d" }, { expect = ["status"], that = "attention == []" },
+        { answer = "bank", fail = "http-503" },
+        { advance = "4h" }, { expect = ["status"], that = "some(attention, #.rule == 'visa-unread')" },"#,
+    );
+}

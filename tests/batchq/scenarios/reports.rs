@@ -13,7 +13,7 @@ steps = [
   { name = "end", resolve = "done" },
 ]
 [flows.Fees]
-steps = [{ filter = "amount > 0" }, { decide = "fees.csv" }]"#;
+steps = [{ filter = "amount > 0" }, { decide = "fees.csv", if_none = "reject" }]"#;
 
 fn site() -> Site {
     let site = Site::sqlite();
@@ -68,11 +68,12 @@ fn the_summary_lists_what_no_scenario_reached() {
     );
     let expected = "No scenario reached:
   flows.Fees, step 1 (filter amount > 0): a row is left out
+  flows.Fees, step 2 (decide fees.csv): a row is rejected
   fees.csv, line 3
   cases.loan, step score: on_failed
   cases.loan, step review: when is false
   cases.loan, step review: action decline
-Reached 7 of 12 steps";
+Reached 7 of 13 steps";
     assert_has(output, &[expected]);
 }
 
@@ -93,7 +94,11 @@ fn a_scenario_that_is_not_understood_fails_with_its_line() {
         ("{ run = ['case', 'show', 'LN-9'] }", "`case show LN-9` was refused"),
         ("{ run = ['status'], refused = 'no' }", "was not refused"),
         ("{ run = ['case', 'show', 'LN-9'], refused = 'locked' }", "without the words \"locked\""),
-        ("{ answer = 'risk', fail = 'http-200' }", "leave fail out"),
+        ("{ answer = 'risk', fail = 'http-200' }", "write status"),
+        ("{ answer = 'risk', fail = 'http-4OO' }", "is not a cause such as http-503"),
+        ("{ answer = 'risk', fail = 'http-timeot' }", "is not a cause such as http-timeout"),
+        ("{ expect = ['record', 'list', '--queue', 'rsik'], that = 'rows == []' }", "there is no queue rsik"),
+        ("{ expect = ['case', 'list', '--type=lone'], that = 'rows == []' }", "there is no type lone"),
         ("{ answer = 'risk', result = nan }", "no such number"),
         ("{ select = 'SELECT 1', that = 'true' }", "needs a scratch database"),
         ("{ advance = }", ""),
