@@ -61,7 +61,12 @@ impl Bank {
     }
 
     pub fn configure(&self) {
-        let text = self.layout.configuration(&self.ledger.other.url, &self.ledger.web.url);
+        let mut text = self.layout.configuration(&self.ledger.other.url, &self.ledger.web.url);
+        if self.layout.is_split() {
+            let part = format!("part-{}.toml", self.layout.holidays.len());
+            self.site.write(&part, text);
+            text = format!("include = ['{part}']");
+        }
         let file = self.site.write("next.toml", format!("database = '{}'\n{text}", self.site.database.url));
         std::fs::rename(file, self.site.path("batchq.toml")).unwrap();
     }

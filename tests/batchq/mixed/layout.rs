@@ -76,6 +76,11 @@ impl Layout {
         )
     }
 
+    /// Every second version stands in an included file, and has its flows' URLs as paths.
+    pub fn is_split(&self) -> bool {
+        self.holidays.len() % 2 == 1
+    }
+
     pub fn configuration(&self, other: &str, service: &str) -> String {
         const RETRIES: &str = "max_attempts = 2\nretry_delay = '100ms'";
         let handler = |step| self.handler(step, "", service);
@@ -95,7 +100,7 @@ impl Layout {
         let call = |step, name: &str| {
             format!(
                 "{{ name = '{name}', call = {}, as = 'of_{step}', access_group = '{}' }}",
-                handler(step),
+                self.handler(step, "", if self.is_split() { "" } else { service }),
                 self.group(step)
             )
         };
@@ -123,6 +128,7 @@ impl Layout {
 retention = '1s'
 {approval}
 [access_groups.own]
+url = '{service}'
 [access_groups.other]
 database = '{other}'
 {queues}
