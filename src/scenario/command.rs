@@ -1,11 +1,14 @@
 //! A scenario's commands. They are those of the command line, on the scenario's service.
 
-use anyhow::{Result, anyhow, bail};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
+use super::{evidence, play::Player};
 use crate::{
     cli::{self, CliCommand, Operation, Options, Printed, QueueCommand},
-    model::Intent,
+    model::{Intent, ScheduleName, locked},
     service::Service,
     store,
 };
@@ -53,8 +56,71 @@ fn is_barred(operation: &Operation) -> bool {
     }
 }
 
+impl Player<'_> {
+    fn operator(&mut self, name: Option<&String>) -> Result<Arc<Service>> {
+        let Some(name) = name else { return Ok(self.service.clone()) };
+        if !self.operators.contains_key(name) {
+            *locked(&self.sandbox.operator) = Some(name.clone());
+            self.operators.insert(name.clone(), self.service.reloaded(self.workspace.config()?)?);
+        }
+        Ok(self.operators[name].clone())
+    }
+
+    pub(super) async fn print(&self, service: &Service, command: ParsedCommand) -> (Result<()>, Printed) {
+        let (outcome, printed) = command.run(service).await;
+        (outcome, Printed { text: self.without_folder(&printed.text), ..printed })
+    }
+
+    pub(super) async fn command(
+        &mut self,
+        words: &[String],
+        operator: Option<&String>,
+        refused: Option<&String>,
+    ) -> Result<Value> {
+        let command = ParsedCommand::new(words, true)?;
+        ensure!(!command.is_read_only(), "a scenario's operators are never read-only");
+        self.require_known_names(words)?;
+        let service = self.operator(operator)?;
+        let reached = words.iter().any(|word| word == "--dry-run").then(|| locked(&self.sandbox.reached).clone());
+        let (outcome, printed) = self.print(&service, command).await;
+        // What a dry run has reached was not done.
+        reached.into_iter().for_each(|reached| *locked(&self.sandbox.reached) = reached);
+        let found = answer(&printed);
+        self.subject = evidence::subject(words, &found).or(self.subject.take());
+        if let Some(fault) = locked(&self.sandbox.fault).take() {
+            bail!(fault);
+        }
+        let shown = words.join(" ");
+        match (outcome.map_err(|error| self.without_folder(&format!("{error:#}"))), refused) {
+            (Ok(()), None) => Ok(found),
+            (Ok(()), Some(_)) => bail!("`{shown}` was not refused; it answered {found}"),
+            (Err(why), Some(words)) if why.contains(words.as_str()) => Ok(json!({ "error": why })),
+            (Err(why), Some(words)) => bail!("`{shown}` was refused, but without the words \"{words}\": {why}"),
+            (Err(why), None) => bail!("`{shown}` was refused: {why}"),
+        }
+    }
+
+    pub(super) async fn run_schedule(&mut self, name: &ScheduleName) -> Result<()> {
+        self.command(&["schedule".into(), "run".into(), name.to_string()], None, None).await.map(drop)
+    }
+
+    /// The database is new, so a filter by any other name is a slip, and finds nothing whatever has happened.
+    fn require_known_names(&self, words: &[String]) -> Result<()> {
+        let words =
+            Vec::from_iter(words.iter().flat_map(|word| word.splitn(1 + usize::from(word.starts_with("--")), '=')));
+        for pair in words.windows(2) {
+            match *pair {
+                ["--queue", name] => ensure!(self.node.has_queue(&name.into()), "there is no queue {name}"),
+                ["--type", name] => ensure!(self.service.config.cases.contains_key(name), "there is no type {name}"),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
 /// One object as it is, and a list as `rows`.
-pub fn answer(printed: &Printed) -> Value {
+fn answer(printed: &Printed) -> Value {
     let mut rows = Vec::from_iter(printed.text.lines().map(|line| serde_json::from_str(line).unwrap_or(json!(line))));
     match &rows[..] {
         [Value::Object(_)] if !printed.is_list => rows.remove(0),

@@ -2,11 +2,10 @@
 
 use std::{collections::BTreeMap, fs, sync::Arc};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use serde_json::{Value, json};
 
 use super::{
-    command::{self, ParsedCommand},
     deliver::{Delivered, Deliverer},
     evidence,
     format::{ScenarioAction, ScenarioStep, WrittenAnswer},
@@ -16,9 +15,9 @@ use super::{
     workspace::Workspace,
 };
 use crate::{
-    cli::{Printed, TestArgs},
+    cli::TestArgs,
     engine::SteppedNode,
-    model::{DAY, ScheduleName, locked},
+    model::{DAY, decode, locked},
     rules::Scope,
     sandbox::{Answer, Sandbox},
     service::Service,
@@ -34,7 +33,7 @@ pub struct Player<'a> {
     pub sandbox: Arc<Sandbox>,
     pub node: SteppedNode,
     pub deliverer: Deliverer,
-    operators: BTreeMap<String, Arc<Service>>,
+    pub operators: BTreeMap<String, Arc<Service>>,
     /// The case or the record that was last dealt with.
     pub subject: Option<String>,
     /// How often the clock has stopped in this step.
@@ -84,7 +83,7 @@ impl<'a> Player<'a> {
         let scenario = self.scenario;
         for (name, files, line) in &scenario.scratch {
             for file in files {
-                let fill = async { self.run_sql(Some(name), &fs::read_to_string(file)?).await };
+                let fill = async { self.run_sql(Some(name), &decode(&fs::read(file)?, None).exact()?).await };
                 if let Err(error) = fill.await {
                     let why = format!("{}: {error:#}", file.display());
                     let mut failure = ScenarioFailure::at(*line, why);
@@ -216,24 +215,6 @@ impl<'a> Player<'a> {
             .replace(&*self.sandbox.folder.to_string_lossy(), "")
     }
 
-    pub(super) async fn run_schedule(&mut self, name: &ScheduleName) -> Result<()> {
-        self.command(&["schedule".into(), "run".into(), name.to_string()], None, None).await.map(drop)
-    }
-
-    /// The database is new, so a filter by any other name is a slip, and finds nothing whatever has happened.
-    fn require_known_names(&self, words: &[String]) -> Result<()> {
-        let words =
-            Vec::from_iter(words.iter().flat_map(|word| word.splitn(1 + usize::from(word.starts_with("--")), '=')));
-        for pair in words.windows(2) {
-            match *pair {
-                ["--queue", name] => ensure!(self.node.has_queue(&name.into()), "there is no queue {name}"),
-                ["--type", name] => ensure!(self.service.config.cases.contains_key(name), "there is no type {name}"),
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
     /// What has had no effect, in a scenario that has passed.
     pub fn warnings(&self) -> Vec<String> {
         let stubs = locked(&self.sandbox.stubs);
@@ -242,48 +223,5 @@ impl<'a> Player<'a> {
         let unused =
             unused.map(|(name, answer)| format!("the answer for {name} at line {} was never used", answer.line));
         unused.chain(self.deliverer.untaken()).collect()
-    }
-
-    fn operator(&mut self, name: Option<&String>) -> Result<Arc<Service>> {
-        let Some(name) = name else { return Ok(self.service.clone()) };
-        if !self.operators.contains_key(name) {
-            *locked(&self.sandbox.operator) = Some(name.clone());
-            self.operators.insert(name.clone(), self.service.reloaded(self.workspace.config()?)?);
-        }
-        Ok(self.operators[name].clone())
-    }
-
-    pub(super) async fn print(&self, service: &Service, command: ParsedCommand) -> (Result<()>, Printed) {
-        let (outcome, printed) = command.run(service).await;
-        (outcome, Printed { text: self.without_folder(&printed.text), ..printed })
-    }
-
-    async fn command(
-        &mut self,
-        words: &[String],
-        operator: Option<&String>,
-        refused: Option<&String>,
-    ) -> Result<Value> {
-        let command = ParsedCommand::new(words, true)?;
-        ensure!(!command.is_read_only(), "a scenario's operators are never read-only");
-        self.require_known_names(words)?;
-        let service = self.operator(operator)?;
-        let reached = words.iter().any(|word| word == "--dry-run").then(|| locked(&self.sandbox.reached).clone());
-        let (outcome, printed) = self.print(&service, command).await;
-        // What a dry run has reached was not done.
-        reached.into_iter().for_each(|reached| *locked(&self.sandbox.reached) = reached);
-        let found = command::answer(&printed);
-        self.subject = evidence::subject(words, &found).or(self.subject.take());
-        if let Some(fault) = locked(&self.sandbox.fault).take() {
-            bail!(fault);
-        }
-        let shown = words.join(" ");
-        match (outcome.map_err(|error| self.without_folder(&format!("{error:#}"))), refused) {
-            (Ok(()), None) => Ok(found),
-            (Ok(()), Some(_)) => bail!("`{shown}` was not refused; it answered {found}"),
-            (Err(why), Some(words)) if why.contains(words.as_str()) => Ok(json!({ "error": why })),
-            (Err(why), Some(words)) => bail!("`{shown}` was refused, but without the words \"{words}\": {why}"),
-            (Err(why), None) => bail!("`{shown}` was refused: {why}"),
-        }
     }
 }

@@ -161,7 +161,7 @@ fn scratch_databases_run_their_sql(site: Site) {
     ));
     site.write(
         "tests/ledger.sql",
-        "BEGIN; CREATE TABLE accounts (id INTEGER, cents INTEGER); CREATE TABLE copies (id INTEGER, cents INTEGER);
+        "\u{feff}BEGIN; CREATE TABLE accounts (id INTEGER, cents INTEGER); CREATE TABLE copies (id INTEGER, cents INTEGER);
          CREATE TABLE outbox (id INTEGER, cents INTEGER); INSERT INTO accounts VALUES (1, 100); COMMIT;",
     );
     site.play(
