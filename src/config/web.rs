@@ -31,6 +31,11 @@ impl WebAddress {
         self.0.scheme() == "https" || self.is_loopback()
     }
 
+    pub fn require_private(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(self.is_private(), "credentials are not sent to {self}: plain http is for loopback only");
+        Ok(())
+    }
+
     pub fn is_loopback(&self) -> bool {
         self.0.host_str().is_some_and(|host| super::server::is_loopback(host.trim_matches(['[', ']'])))
     }

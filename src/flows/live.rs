@@ -27,8 +27,7 @@ use super::{
 use crate::{
     config::FileTarget,
     engine::{Failure, FlowApi, Origin, Outcome, Work},
-    model::StubName,
-    model::{RowName, Time, locked},
+    model::{RowName, StubName, Time, locked},
     store::DbCommand,
 };
 

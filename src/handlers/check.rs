@@ -5,7 +5,12 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{UsersHandler, case_check};
-use crate::{config::Config, model::QueueName, model::StubName, outside::AccessGroups, rules::Shape};
+use crate::{
+    config::Config,
+    model::{QueueName, StubName},
+    outside::AccessGroups,
+    rules::Shape,
+};
 
 /// A line for each thing that was checked: its name, and what was found.
 pub async fn check(groups: &Arc<AccessGroups>) -> Vec<(String, Result<String>)> {

@@ -1,6 +1,6 @@
 //! What can be said of a handler without its database, its service or its host.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::Setting;
 use crate::config::HandlerKind;
@@ -13,8 +13,9 @@ pub fn check(setting: Setting) -> Result<Option<String>> {
         HandlerKind::Case(_) | HandlerKind::Flow(_) | HandlerKind::Mail(_) => return Ok(None),
         HandlerKind::Sql(_) => "SQL, which only its database can check".into(),
         HandlerKind::Http(http) if let Ok(url) = config.whole_url(&http.url, setting.group) => {
-            let is_safe = url.start.is_private() || setting.settings.is_none_or(|group| group.auth.is_none());
-            ensure!(is_safe, "credentials are not sent to {}: plain http is for loopback only", url.start);
+            if setting.settings.is_some_and(|group| group.auth.is_some()) {
+                url.start.require_private()?;
+            }
             format!("{} {url}", http.method)
         }
         // A script of the project's own should be here too, unless it is installed apart.

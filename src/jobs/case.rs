@@ -15,10 +15,9 @@ use crate::{
         records::bulk,
     },
     handlers::{Select, UsersHandler},
-    model::StubName,
     model::{
-        AutoComplete, CaseId, CaseStatus, DAY, Fingerprint, JobParameters, QueueName, RecordKind, State, Status, Time,
-        Zone,
+        AutoComplete, CaseId, CaseStatus, DAY, Fingerprint, JobParameters, QueueName, RecordKind, State, Status,
+        StubName, Time, Zone,
     },
     outside::AccessGroups,
     rules::Shape,

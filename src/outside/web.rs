@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::{
     Client,
@@ -104,7 +104,7 @@ impl Web {
         refused: Option<&Credential>,
     ) -> Result<Option<Credential>> {
         let (Some(auth), Some((header, scheme))) = (&self.auth, self.outline()) else { return Ok(None) };
-        ensure!(address.is_private(), "credentials are not sent to {address}: plain http is for loopback only");
+        address.require_private()?;
         let (Auth::Token(secret, _) | Auth::Basic(_, secret) | Auth::OAuth2(_, secret)) = auth;
         let secret = filled(secret, folder)?;
         let sent = match auth {

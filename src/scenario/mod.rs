@@ -33,7 +33,7 @@ use self::{
 };
 use crate::{
     cli::{Options, TestArgs},
-    config::{ConfigError, ConfigSource},
+    config::ConfigSource,
     model::locked,
     sandbox::CoveragePoint,
 };
@@ -49,8 +49,8 @@ struct Suite<'a> {
 }
 
 pub async fn run(args: TestArgs, options: &Options, stop: &CancellationToken) -> Result<()> {
-    let config = ConfigSource { database: None, ..options.source.clone() }.load()?;
-    let file = config.file.clone().ok_or(ConfigError("no batchq.toml was found; name it with --config".into()))?;
+    let config = ConfigSource { database: None, ..options.source.clone() }.load_file()?;
+    let file = config.file.clone().unwrap_or_default();
     let here = std::env::current_dir()?;
     let usual = [config.folder.strip_prefix(&here).unwrap_or(&config.folder).join("tests")];
     let files = scenario_files(if args.files.is_empty() { &usual } else { &args.files })?;

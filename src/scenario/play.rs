@@ -118,13 +118,12 @@ impl<'a> Player<'a> {
             }
         }
         let last = scenario.steps.last().map_or(1, |step| step.line);
-        let verdict = self.service.verify(false, None).await;
-        let problems = verdict.map_or_else(|error| format!("{error:#}"), |verdict| json!(verdict.problems).to_string());
-        if problems == "[]" {
-            Ok(())
-        } else {
-            Err(ScenarioFailure::at(last, format!("the books do not balance: {problems}")))
-        }
+        let problems = match self.service.verify(false, None).await {
+            Ok(verdict) if verdict.problems.is_empty() => return Ok(()),
+            Ok(verdict) => json!(verdict.problems).to_string(),
+            Err(error) => format!("{error:#}"),
+        };
+        Err(ScenarioFailure::at(last, format!("the books do not balance: {problems}")))
     }
 
     /// Gives what `that` tests.

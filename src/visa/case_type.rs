@@ -16,14 +16,12 @@ use super::{
     words,
 };
 use crate::{
-    config::Timing,
-    config::{Config, ConfigError},
+    config::{Config, ConfigError, Timing},
     engine::{
         CaseRequest, CaseType, EngineTx, PeriodicTask, Policy, QueueSpec, USUAL_PAUSE, Workloads, cases::AnyCase,
         maintenance::verify::Invariant, schedules::ScheduleSpec, serves, task_fn,
     },
-    model::Time,
-    model::{Attention, Case, CaseAction, CaseDetail, CaseId, CaseKind, Node, VisaDetail, counted},
+    model::{Attention, Case, CaseAction, CaseDetail, CaseId, CaseKind, Node, Time, VisaDetail, counted},
     sandbox::{self, CoveragePoint},
     store::{Db, Tx},
 };

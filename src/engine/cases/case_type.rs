@@ -10,8 +10,7 @@ use super::{AnyCase, CaseRow};
 use crate::{
     config::Config,
     engine::{EngineTx, Ticket, Workloads, maintenance::verify::Invariant},
-    model::Time,
-    model::{Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, Node, RecordId, Status},
+    model::{Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, Node, RecordId, Status, Time},
     sandbox::CoveragePoint,
     store::Tx,
 };

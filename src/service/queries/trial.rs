@@ -11,8 +11,7 @@ use crate::{
     flows::read_through,
     handlers::{HandlerInput, UsersHandler},
     ingest::{FileListener, try_rows},
-    model::StubName,
-    model::{FileFormat, FileTrial, FlowTrial, QueueName, RecordId},
+    model::{FileFormat, FileTrial, FlowTrial, QueueName, RecordId, StubName},
     service::Service,
     store::acting,
 };
