@@ -1,6 +1,9 @@
 //! A process that lives on: its service, which a reload replaces, and its node if it has one.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, anyhow};
 use tokio::{
@@ -8,6 +11,7 @@ use tokio::{
     time::timeout,
 };
 
+use super::config_watch::ConfigWatch;
 use crate::{
     cli,
     config::{Config, ConfigSource},
@@ -64,6 +68,7 @@ impl Running {
         let db = self.service().db.clone();
         let mut answered = self.asked_before;
         let mut reported = None;
+        let mut watch = ConfigWatch::default();
         // A file that is sound in itself may be refused when it is tried. That holds until it changes.
         let mut refusal: Option<(ConfigChanges, String)> = None;
         loop {
@@ -75,7 +80,12 @@ impl Running {
             let asked = async { reloads::last_asked(&mut db.read().await?).await }.await.unwrap_or(answered);
             let before = self.service().config.clone();
             let outcome = if hung_up || asked != answered { Some(self.reload().await) } else { None };
+            if !watch.is_due(&before).await && outcome.is_none() && reported.is_none() {
+                continue;
+            }
+            let started = Instant::now();
             let edits = self.read().await.map(|(_, changes)| changes);
+            watch.rest(started.elapsed());
             if let Some(outcome) = &outcome {
                 logins::forget_refusals();
                 refusal = edits.as_ref().ok().cloned().zip(outcome.as_ref().err().map(words));

@@ -239,7 +239,8 @@ impl LoadedCase {
             Waiting::Turn => place.wake_at = error.is_none().then_some(progress.since),
             Waiting::Time(time) => place.wake_at = Some(time),
             Waiting::Event(until) => (place.awaits_event, place.wake_at) = (true, until.filter(|_| error.is_none())),
-            Waiting::Person(Clocks { next, passed, goal, deadline, .. }) => {
+            Waiting::Person(Clocks { next, passed, goal, deadline, priority, .. }) => {
+                place.priority = priority;
                 place.due = deadline.or(goal);
                 place.wake_at = next.map(|(_, time)| time).filter(|_| error.is_none());
                 place.concern = passed

@@ -8,7 +8,7 @@ use super::{
     stored::{Clocks, Waiting},
 };
 use crate::{
-    config::{CaseStep, Config, Does, Limit, ServiceLevel},
+    config::{Assign, CaseStep, Config, Does, Limit},
     model::Time,
     rules::{Expression, ExpressionError},
 };
@@ -21,7 +21,7 @@ impl LoadedCase {
             Does::Wait(span) => Waiting::Time(span.after(start, None, config.timezone)),
             Does::WaitUntil(time) => Waiting::Time(time_of(time)?),
             Does::Await(wait) => Waiting::Event(wait.until.as_ref().map(time_of).transpose()?),
-            Does::Assign(assign) => Waiting::Person(self.clocks(config, &assign.level, start, None)?),
+            Does::Assign(assign) => Waiting::Person(self.clocks(config, assign, start, None)?),
             _ => return Ok(None),
         }))
     }
@@ -33,13 +33,24 @@ impl LoadedCase {
     }
 
     /// For an assignment that began at `start`. Its delay ends at `ready`, if that is known.
-    pub fn clocks(&self, config: &Config, level: &ServiceLevel, start: Time, ready: Option<Time>) -> Result<Clocks> {
+    pub fn clocks(&self, config: &Config, assign: &Assign, start: Time, ready: Option<Time>) -> Result<Clocks> {
+        let Assign { level, priority, .. } = assign;
         Need::require_calendar(config, level)?;
         let from = level.from.as_ref().map(|from| self.time_of(config, from, start)).transpose()?;
         let ready = ready.or(level.reached(config, Limit::Ready, from.unwrap_or(start))).unwrap_or(start);
         let origin = from.map_or(ready, |from| level.ready_at(config, from));
         let [goal, deadline] = [Limit::Goal, Limit::Deadline].map(|limit| level.reached(config, limit, origin));
-        Ok(Clocks { ready, goal, deadline, passed: None, next: Some((Limit::Ready, ready)), escalated: None })
+        let priority = priority.as_ref().map(|rule| rule.priority(&self.scope(config).at(start))).transpose()?;
+        let next = Some((Limit::Ready, ready));
+        Ok(Clocks {
+            ready,
+            goal,
+            deadline,
+            passed: None,
+            next,
+            escalated: None,
+            priority: priority.unwrap_or_default(),
+        })
     }
 
     pub fn wait_began(&self) -> Time {
@@ -52,7 +63,7 @@ impl LoadedCase {
         let counted = match (&progress.waiting, &step.does) {
             (&Waiting::Person(old @ Clocks { next: Some((next, at)), .. }), Does::Assign(assign)) => {
                 let is_fixed = old.passed.is_some() || progress.counted_from.is_none();
-                self.clocks(config, &assign.level, self.wait_began(), is_fixed.then_some(old.ready)).ok().map(|new| {
+                self.clocks(config, assign, self.wait_began(), is_fixed.then_some(old.ready)).ok().map(|new| {
                     let ready = new.ready;
                     let goal = if next <= Limit::Goal { new.goal } else { old.goal };
                     let deadline = if next <= Limit::Deadline { new.deadline } else { old.deadline };
@@ -75,8 +86,7 @@ impl LoadedCase {
         let Some(step) = self.step().filter(|_| !self.row.status.is_resolved()) else { return Ok(()) };
         let counted = match (&self.row.progress.waiting, &step.does) {
             (&Waiting::Person(before), Does::Assign(assign)) => {
-                let mut new =
-                    self.clocks(config, &assign.level, self.wait_began(), before.passed.map(|_| before.ready))?;
+                let mut new = self.clocks(config, assign, self.wait_began(), before.passed.map(|_| before.ready))?;
                 let limits =
                     [(Limit::Ready, Some(new.ready)), (Limit::Goal, new.goal), (Limit::Deadline, new.deadline)];
                 let limits = limits.into_iter().filter_map(|(limit, at)| Some((limit, at?)));

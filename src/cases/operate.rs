@@ -72,7 +72,7 @@ impl CaseSession<'_> {
                 let now = Some(self.now);
                 case.row.progress.waiting = match case.step().map(|step| &step.does) {
                     Some(Does::Assign(assign)) => {
-                        Waiting::Person(case.clocks(&self.context.config, &assign.level, case.wait_began(), now)?)
+                        Waiting::Person(case.clocks(&self.context.config, assign, case.wait_began(), now)?)
                     }
                     Some(Does::Await(_)) => Waiting::Event(now),
                     _ => Waiting::Time(self.now),

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{
     config::Limit,
     engine::cases::CaseRow,
-    model::{Backoff, CaseEvent, CaseId, CaseStatus, Fingerprint, Provenance, RecordId, Time},
+    model::{Backoff, CaseEvent, CaseId, CaseStatus, Fingerprint, Priority, Provenance, RecordId, Time},
 };
 
 pub type StoredCase = CaseRow<CaseProgress>;
@@ -131,7 +131,7 @@ impl Waiting {
     }
 }
 
-/// An assignment's service level.
+/// An assignment's service level, and its priority.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Clocks {
     pub ready: Time,
@@ -143,6 +143,8 @@ pub struct Clocks {
     /// The last limit that had escalated before a repair put it off. Those up to it do not escalate twice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub escalated: Option<Limit>,
+    #[serde(default, skip_serializing_if = "Priority::is_usual")]
+    pub priority: Priority,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -70,6 +70,7 @@ pub async fn view(tx: &mut Tx, context: &UserCases, case: StoredCase, whole: boo
         approve: assign.map(|assign| assign.approve.clone()).unwrap_or_default(),
         goal: clocks.and_then(|clocks| clocks.goal),
         deadline: clocks.and_then(|clocks| clocks.deadline),
+        priority: clocks.map(|clocks| clocks.priority).unwrap_or_default(),
         columns: Default::default(),
         steps_are_current: is_current,
         whole: if whole { Some(story(tx, &case, &definition, is_current).await?) } else { None },

@@ -171,6 +171,9 @@ pub enum Operation {
     /// List, stop and reactivate listeners
     #[command(subcommand)]
     Listener(ListenerCommand),
+    /// List and tune the limits of access groups
+    #[command(subcommand)]
+    AccessGroup(GroupCommand),
     /// Check that the books balance
     Verify {
         /// Mend what can be derived
@@ -226,6 +229,12 @@ pub enum QueueCommand {
 #[derive(Subcommand)]
 pub enum ListenerCommand {
     /// List the listeners
+    List(ListArgs),
+}
+
+#[derive(Subcommand)]
+pub enum GroupCommand {
+    /// List the access groups, their limits, and whom those hold back
     List(ListArgs),
 }
 

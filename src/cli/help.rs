@@ -70,6 +70,7 @@ const EXAMPLES: &[&str] = &[
     "flow run Offers --set day=2026-12-24 --dry-run",
     r#"flow run Offers --one '{"id":7,"balance":2500}'"#,
     "listener list",
+    "access-group list",
     "nodes",
     "requeues --limit 5",
     "find 1000000001",

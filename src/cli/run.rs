@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::ConfigSource,
     model::*,
-    rows::{FLOWS, LISTENERS, QUEUES, RejectsOf, RunsOf, SCHEDULES, STEPS, export::json_line},
+    rows::{FLOWS, GROUPS, LISTENERS, QUEUES, RejectsOf, RunsOf, SCHEDULES, STEPS, export::json_line},
     service::{BUILT_IN_TABLES, Service},
 };
 
@@ -74,6 +74,7 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
             let printed = cli.out.either(&trial, trial.lines());
             trial.error.map_or(printed, |error| Err(anyhow::Error::msg(error)))
         }
+        Operation::AccessGroup(GroupCommand::List(list)) => cli.list(GROUPS.into(), list).await,
         Operation::Listener(ListenerCommand::List(list)) => cli.list(LISTENERS.into(), list).await,
         Operation::View(command) => cli.view(command).await,
         Operation::Desk(command) => cli.desk(command).await,

@@ -78,6 +78,7 @@ pub struct Assign {
     /// Those that need a second person.
     pub approve: Vec<String>,
     pub level: ServiceLevel,
+    pub priority: Option<Expression>,
 }
 
 #[derive(Clone, Debug)]
@@ -111,6 +112,8 @@ struct WrittenStep {
     actions: Option<BTreeMap<String, String>>,
     approve: Option<Vec<String>>,
     service_level: Option<ServiceLevel>,
+    #[serde(default, deserialize_with = "unchecked_if_any")]
+    priority: Option<Expression>,
     open: Option<String>,
     job: Option<String>,
     flow: Option<String>,
@@ -138,7 +141,8 @@ impl TryFrom<WrittenStep> for CaseStep {
         let assign = |basket| {
             let actions = all.actions.take().unwrap_or_default();
             let level = all.service_level.take().unwrap_or_default();
-            Does::Assign(Assign { basket, actions, approve: all.approve.take().unwrap_or_default(), level }.into())
+            let approve = all.approve.take().unwrap_or_default();
+            Does::Assign(Assign { basket, actions, approve, level, priority: all.priority.take() }.into())
         };
         let awaits = |events| {
             Does::Await(AwaitEvents { events, until: all.until.take(), on_timeout: all.on_timeout.take() }.into())
@@ -187,6 +191,7 @@ impl TryFrom<WrittenStep> for CaseStep {
             (all.on_skipped.is_some(), "on_skipped is for run"),
             (all.until.is_some() || all.on_timeout.is_some(), "until and on_timeout are for await"),
             (all.approve.is_some(), "approve is for assign"),
+            (all.priority.is_some(), "priority is for assign; a run step's record has its queue's"),
             (all.shared.is_some(), "shared is for open"),
         ];
         if let Some((_, why)) = strays.into_iter().find(|(is_stray, _)| *is_stray) {
@@ -222,7 +227,7 @@ impl CaseStep {
             Does::WaitUntil(only) | Does::WaitFor(Awaited { case: only, .. }) => vec![only],
             Does::Open { data, .. } => data.iter().collect(),
             Does::Await(wait) => wait.until.iter().collect(),
-            Does::Assign(assign) => assign.level.from.iter().collect(),
+            Does::Assign(assign) => assign.level.from.iter().chain(&assign.priority).collect(),
             Does::Set(values) => values.values().collect(),
             _ => Vec::new(),
         };

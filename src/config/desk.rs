@@ -54,6 +54,9 @@ pub struct AttentionConfig {
     pub deadline_within: Duration,
     #[serde(with = "PeriodSetting")]
     pub backlog_age: Duration,
+    /// How long anything may keep PostgreSQL from removing dead rows.
+    #[serde(with = "PeriodSetting")]
+    pub snapshot_age: Duration,
 }
 
 impl Default for AttentionConfig {
@@ -67,6 +70,7 @@ impl Default for AttentionConfig {
             visa_unread: DAY * 2,
             deadline_within: DAY * 3,
             backlog_age: HOUR,
+            snapshot_age: HOUR,
         }
     }
 }

@@ -10,7 +10,10 @@ impl Config {
             calendars.try_for_each(|calendar| self.require_calendar(Some(calendar), &keys))
         };
         for (name, queue) in &self.queues {
-            require(["queues", name.as_str()], queue.handler.iter().flat_map(expressions).collect())?;
+            require(
+                ["queues", name.as_str()],
+                queue.handler.iter().flat_map(expressions).chain(&queue.priority).collect(),
+            )?;
         }
         for (name, schedule) in &self.schedules {
             let own = schedule.handler.iter().flat_map(expressions).chain(schedule.set.values());

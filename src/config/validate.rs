@@ -10,7 +10,7 @@ use std::{
 use super::*;
 use crate::{
     model::{
-        Time, run_payload,
+        Limits, MAX_RUNNING, Time, run_payload,
         sql_text::{ends_transaction, highest_parameter},
     },
     rules::Scope,
@@ -19,6 +19,12 @@ use crate::{
 const SECOND: Duration = Duration::from_secs(1);
 pub const MAX_THREADS: usize = 1000;
 
+fn validate_limits(Limits { rate, max_running }: Limits, [kind, name]: [&str; 2]) -> Result<(), Problem> {
+    require(rate.is_none_or(|rate| rate > 0.0), &[kind, name, "rate"], "must be above 0 records a second")?;
+    let is_in_range = max_running.is_none_or(|max| (1..=MAX_RUNNING).contains(&max));
+    require(is_in_range, &[kind, name, "max_running"], format!("must be from 1 to {MAX_RUNNING}"))
+}
+
 impl Config {
     pub(super) fn validate(&self) -> Result<(), Problem> {
         require((SECOND..=DAY).contains(&self.node_timeout), &["node_timeout"], "must be from 1s to 1d")?;
@@ -26,6 +32,7 @@ impl Config {
         let running = (1..=MAX_THREADS).contains(&self.max_running_schedules);
         require(running, &["max_running_schedules"], format!("must be from 1 to {MAX_THREADS}"))?;
         validate_period(Some(self.attention.backlog_age), &["attention", "backlog_age"])?;
+        validate_period(Some(self.attention.snapshot_age), &["attention", "snapshot_age"])?;
         self.require_queue(self.attention.queue.as_ref(), &["attention", "queue"])?;
         validate_period(self.attention.remind_every, &["attention", "remind_every"])?;
         let can_mail = self.attention.email.is_empty() || self.smtp.is_some();
@@ -38,6 +45,7 @@ impl Config {
         self.jobs.iter().try_for_each(|(name, job)| self.validate_job(name, job))?;
         for (name, group) in &self.access_groups {
             let at = |key| ["access_groups", name, key];
+            validate_limits(group.limits(), ["access_groups", name])?;
             require(group.connections != Some(0), &at("connections"), "must be at least 1")?;
             require(group.client_cert.is_some() || group.client_key.is_none(), &at("client_key"), "needs client_cert")?;
         }
@@ -121,7 +129,8 @@ impl Config {
         require(queue.max_attempts != Some(0), &at("max_attempts"), "must be at least 1")?;
         let factor = queue.retry_factor.is_none_or(|factor| (1.0..=100.0).contains(&factor));
         require(factor, &at("retry_factor"), "must be from 1 to 100")?;
-        require(queue.rate.is_none_or(|rate| rate > 0.0), &at("rate"), "must be above 0 records a second")?;
+        validate_limits(Limits { rate: queue.rate, max_running: queue.max_running }, ["queues", name.as_str()])?;
+        require(queue.priority.is_none() || !built_in, &at("priority"), "is only for queues of your own")?;
         validate_period(queue.timeout, &at("timeout"))?;
         validate_period(queue.backlog_age, &at("backlog_age"))?;
         self.require_calendar(queue.calendar.as_ref(), &at("calendar"))?;

@@ -17,7 +17,7 @@ use super::{
     secret::is_secret_variable,
 };
 use crate::{
-    model::{Fingerprint, FinishBy, OffHours, QueueName, Zone},
+    model::{Fingerprint, FinishBy, Limits, OffHours, QueueName, Zone},
     rules::Expression,
 };
 
@@ -42,6 +42,10 @@ pub struct QueueConfig {
     pub calendar: Option<String>,
     /// Records a second, over all nodes.
     pub rate: Option<f64>,
+    /// Records at once, over all nodes.
+    pub max_running: Option<usize>,
+    /// Of each record, as it is queued. The higher goes first.
+    pub priority: Option<Expression>,
     pub breaker: Option<Breaker>,
     pub access_group: Option<String>,
     /// The other access groups that a record may ask for.
@@ -140,6 +144,10 @@ pub struct AccessGroup {
     pub password_file: Option<PathBuf>,
     /// The most that one node opens for its statements and selects.
     pub connections: Option<usize>,
+    /// Records and calls a second, over all of its queues and nodes.
+    pub(super) rate: Option<f64>,
+    /// Records and calls at once, over all of its queues and nodes.
+    pub(super) max_running: Option<usize>,
     /// What a handler's `http` goes on from, if that is a path.
     pub url: Option<BaseUrl>,
     pub auth: Option<Auth>,
@@ -151,6 +159,10 @@ pub struct AccessGroup {
 }
 
 impl AccessGroup {
+    pub fn limits(&self) -> Limits {
+        Limits { rate: self.rate, max_running: self.max_running }
+    }
+
     pub fn has_receipts(&self) -> bool {
         self.receipts.unwrap_or(true)
     }

@@ -32,6 +32,7 @@ pub enum View {
     Map,
     Tonight,
     Handover,
+    Groups,
 }
 
 const NO_APPROVALS: &str = "No proposals. [access] approve asks for them.";
@@ -75,6 +76,9 @@ impl View {
             ],
             Self::Listeners => vec![listeners()],
             Self::Nodes => vec![nodes()],
+            Self::Groups => {
+                vec![List::new("Access groups", GROUPS, "None. Add [access_groups.NAME] to the configuration.")]
+            }
             Self::Requeues => vec![requeues()],
             Self::Work => vec![List::new("Needs a person", WorkList, "Nothing waits for a person.")],
             Self::Alerts => vec![attention()],
@@ -116,6 +120,7 @@ impl View {
             Self::Running => "What is in flight, longest first",
             Self::Map => "How the parts feed one another, with live counts",
             Self::Tonight => "What is going and what is due, and when each should end",
+            Self::Groups => "Each access group's limits, and whom they hold back",
             Self::Handover => "What the next shift inherits",
         }
     }

@@ -7,6 +7,7 @@
 pub mod cases;
 pub mod cluster;
 pub mod counters;
+pub mod limits;
 pub mod maintenance;
 pub mod records;
 pub mod schedules;
@@ -22,6 +23,7 @@ pub use cluster::stepped::SteppedNode;
 pub use cluster::task::{PeriodicTask, TaskMemory, TaskState, USUAL_PAUSE, task_fn};
 pub use cluster::workloads::{Workloads, serves};
 pub use records::enqueue::{Destination, NewRecord, Start};
+pub use records::priority::PriorityRule;
 pub use records::ticket::{Given, Ticket};
 pub use records::transaction::{EngineTx, Stale, is_our_fault};
 pub use workers::claim::SUSPECT_CRASHES;

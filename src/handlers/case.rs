@@ -18,6 +18,11 @@ impl HandlerImpl for CaseHandler {
         BATCH
     }
 
+    /// An event that comes early waits, and its place among the others matters.
+    fn commits_with_outcomes(&self, setting: Setting<'_>) -> bool {
+        self.act.is_none() && !setting.is_judged()
+    }
+
     async fn check(&self, _: Setting<'_>) -> Result<(String, Shape)> {
         let Self { name, act, .. } = self;
         let does = act.as_ref().map_or("opens".into(), |action| format!("takes {action} on"));

@@ -18,7 +18,10 @@ use super::{
 };
 use crate::{
     config::{HandlerConfig, HandlerKind},
-    engine::{BATCH, Claimed, EngineTx, Failure, Handler, Outcome, Work},
+    engine::{
+        BATCH, Claimed, EngineTx, Failure, Handler, Outcome, Work,
+        limits::{CallGate, GateAnswer, GroupLimits},
+    },
     model::{GROUP_UNKNOWN, QueueName, RecordKind, StubName, mask_json},
     outside::AccessGroups,
     rules::Shape,
@@ -36,6 +39,8 @@ pub struct UsersHandler {
     groups: Arc<AccessGroups>,
     /// For the records that name none of their own.
     group: Option<String>,
+    /// Its records may name one.
+    has_other_groups: bool,
 }
 
 impl UsersHandler {
@@ -50,11 +55,42 @@ impl UsersHandler {
             HandlerKind::Flow(name) => Arc::new(Feeder::new(groups.config(), name)),
         };
         let config = Arc::new(config.clone());
-        Self { kind, config, name, chain: Chain::default(), names: Arc::default(), groups: groups.clone(), group: None }
+        Self {
+            kind,
+            config,
+            name,
+            chain: Chain::default(),
+            names: Arc::default(),
+            groups: groups.clone(),
+            group: None,
+            has_other_groups: false,
+        }
     }
 
     pub fn in_group(&self, group: Option<&str>) -> Self {
         Self { group: group.map(Into::into), ..self.clone() }
+    }
+
+    pub fn with_other_groups(self, has_other_groups: bool) -> Self {
+        Self { has_other_groups, ..self }
+    }
+
+    /// The access group against whose limits its records count from their claims on.
+    pub fn claimed_group(&self) -> Option<GroupLimits> {
+        GroupLimits::of(
+            self.groups.config(),
+            self.group.as_ref().filter(|_| self.uses_limits() && !self.has_other_groups)?,
+        )
+    }
+
+    /// A case calls nothing, and a flow's calls count for themselves.
+    fn uses_limits(&self) -> bool {
+        !matches!(self.config.kind, HandlerKind::Case(_) | HandlerKind::Flow(_))
+    }
+
+    /// For a flow's step. `None` where no access group's limits can bear on it.
+    pub fn gate(&self) -> Option<&CallGate> {
+        self.groups.gate(self.group.as_deref()).filter(|_| self.uses_limits())
     }
 
     pub fn then(self, on_completed: &Option<QueueName>, on_failed: &Option<QueueName>) -> Self {
@@ -152,11 +188,15 @@ impl Handler for UsersHandler {
     }
 
     /// As many as fill the batch, or two where the statements are so quick that it cannot grow.
-    fn followers(&self, claimed: &[Claimed]) -> usize {
-        let Some(first) = claimed.first().filter(|_| !self.is_stubbed()) else { return 0 };
+    fn followers(&self, first: &Claimed, count: usize) -> usize {
         let takes = self.setting(first.access_group.as_deref()).is_ok_and(|setting| self.kind.takes_followers(setting));
         let min = if self.batch_size() == BATCH { 2 } else { 0 };
-        if takes { (self.batch_size() / claimed.len()).saturating_sub(1).max(min) } else { 0 }
+        if takes && !self.is_stubbed() { (self.batch_size() / count).saturating_sub(1).max(min) } else { 0 }
+    }
+
+    fn commits_with_outcomes(&self) -> bool {
+        let is_plain = !self.has_other_groups && !sandbox::is_on();
+        is_plain && self.setting(None).is_ok_and(|setting| self.kind.commits_with_outcomes(setting))
     }
 
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
@@ -166,6 +206,14 @@ impl Handler for UsersHandler {
         setting.needs_result |= records.iter().any(|record| record.ticket.kind == RecordKind::Task);
         let is_alike = |record: &&Claimed| record.access_group.as_deref().or(self.group.as_deref()) == setting.group;
         setting.records = &records[..records.iter().take_while(is_alike).count()];
+        let is_counted = self.claimed_group().is_some_and(|group| setting.group == Some(&group.name));
+        let mut _permits = Vec::new();
+        if let Some(gate) = self.groups.gate(setting.group).filter(|_| self.uses_limits() && !is_counted) {
+            match gate.enter(setting.records.len()).await? {
+                GateAnswer::Open(permits) => (setting.records, _permits) = (&records[..permits.len()], permits),
+                GateAnswer::Shut(until, why) => return Ok(vec![Outcome::Waits(until, why)]),
+            }
+        }
         let inputs = Vec::from_iter(setting.records.iter().map(HandlerInput::from));
         let answers = self.kind.call(setting, work, &inputs).await?;
         let mask = self.groups.config().queues.get(&first.ticket.queue).is_some_and(|queue| queue.mask);

@@ -23,6 +23,11 @@ pub trait HandlerImpl: Send + Sync {
         false
     }
 
+    /// See [`Handler::commits_with_outcomes`](crate::engine::Handler::commits_with_outcomes).
+    fn commits_with_outcomes(&self, _setting: Setting<'_>) -> bool {
+        false
+    }
+
     /// Says what it runs and whether a crash can repeat it, and gives what is known of its result. It runs nothing.
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)>;
 

@@ -14,8 +14,11 @@ pub fn queues(groups: &Arc<AccessGroups>) -> Workloads {
     let queues = config.queues.iter().filter_map(|(name, queue)| {
         let handler = UsersHandler::new(groups, queue.handler.as_ref()?, StubName::of("queues", name))
             .in_group(queue.access_group.as_deref());
-        let handler = handler.then(&queue.on_completed, &queue.on_failed);
-        Some(QueueSpec::configured(name.clone(), Policy::USERS, config, Arc::new(handler)))
+        let handler = handler
+            .then(&queue.on_completed, &queue.on_failed)
+            .with_other_groups(!queue.allowed_access_groups.is_empty());
+        let policy = Policy { group: handler.claimed_group(), ..Policy::USERS };
+        Some(QueueSpec::configured(name.clone(), policy, config, Arc::new(handler)))
     });
     let swept = groups.clone();
     let sweep = task_fn("sweeping receipts", USUAL_PAUSE, groups.own(), move |_| swept.clone().sweep_receipts());

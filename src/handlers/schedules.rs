@@ -34,7 +34,8 @@ pub fn schedules(groups: &Arc<AccessGroups>, permits: &Arc<Semaphore>) -> Worklo
         let handler = handler.then(&schedule.on_completed, &schedule.on_failed);
         let queue = QueueName::of_schedule(name);
         let every_node = schedule.every_node;
-        let lane = Lane::whole(queue.clone(), policy(schedule), Arc::new(handler));
+        let policy = Policy { group: handler.claimed_group(), ..policy(schedule) };
+        let lane = Lane::whole(queue.clone(), policy, Arc::new(handler));
         let lanes: Arc<dyn Lanes> = if every_node { Arc::new(OwnLane(lane.clone())) } else { Arc::new(lane.clone()) };
         let spec = QueueSpec::new(lane, 1).on(&schedule.node_types);
         work.queues.push(QueueSpec { lanes, permits: Some(permits.clone()), ..spec });
@@ -63,8 +64,9 @@ struct OwnLane(Lane);
 
 #[async_trait]
 impl Lanes for OwnLane {
-    async fn lanes(&self, node: NodeId, _: &Tunings) -> Result<Vec<Lane>> {
-        Ok(vec![Lane { number: node.0, ..self.0.clone() }, self.0.clone()])
+    async fn lanes(&self, node: NodeId, tunings: &Tunings) -> Result<Vec<Lane>> {
+        let shared = self.0.under(tunings);
+        Ok(vec![Lane { number: node.0, ..shared.clone() }, shared])
     }
 }
 

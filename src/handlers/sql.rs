@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -47,6 +47,8 @@ pub struct Statements {
     /// In each access group, until a statement fails there.
     described: Mutex<HashMap<Option<String>, Vec<Described>>>,
     batch_size: AtomicUsize,
+    /// It has had to use receipts.
+    commits_apart: AtomicBool,
     /// A permit of its own, so that no other queue's slow statements can keep it out of a database.
     permit: Arc<Semaphore>,
 }
@@ -59,6 +61,10 @@ impl HandlerImpl for Statements {
 
     fn takes_followers(&self, setting: Setting<'_>) -> bool {
         setting.settings.is_none_or(|group| group.database.is_none())
+    }
+
+    fn commits_with_outcomes(&self, setting: Setting<'_>) -> bool {
+        self.takes_followers(setting) && !self.commits_apart.load(Relaxed)
     }
 
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)> {
@@ -125,7 +131,13 @@ impl HandlerImpl for Statements {
 
 impl Statements {
     pub fn new(config: SqlConfig) -> Self {
-        Self { config, described: Mutex::default(), batch_size: FIRST_BATCH.into(), permit: Semaphore::new(1).into() }
+        Self {
+            config,
+            described: Mutex::default(),
+            batch_size: FIRST_BATCH.into(),
+            commits_apart: false.into(),
+            permit: Semaphore::new(1).into(),
+        }
     }
 
     fn parameters(&self) -> Parameters {
@@ -200,6 +212,7 @@ impl Statements {
         }
         // Our own statements cannot share a transaction of a stricter level, so there too a receipt does instead.
         work.roll_back();
+        self.commits_apart.store(true, Relaxed);
         let records = &setting.records[..setting.records.len() - followers];
         batch.leave_followers();
         let can_investigate = setting.handler.conditions.iter().any(|(name, _)| *name == OnCondition::Investigate);

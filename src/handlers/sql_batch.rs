@@ -120,7 +120,7 @@ impl<'a> SqlBatch<'a> {
         }
         self.ran.clear();
         let mut answers = PassAnswers::default();
-        // For each call that has been made ahead of its turn, whether it changed a row.
+        // What the calls gave that have been made ahead of their turn.
         let mut pipelined = VecDeque::new();
         for at in 0..self.calls.len() {
             if self.must_wait(at, &answers) || (pipelined.is_empty() && self.stops_before(at, &answers, end)) {
@@ -157,9 +157,10 @@ impl<'a> SqlBatch<'a> {
     }
 
     /// Makes the calls after the first, or some of them. `None` asks for another pass.
-    async fn pipeline(&mut self, tx: &mut Tx, end: Instant) -> store::Result<Option<Vec<bool>>> {
+    async fn pipeline(&mut self, tx: &mut Tx, end: Instant) -> store::Result<Option<Vec<Returned>>> {
         let calls = self.calls[1..].iter().map(|(_, values)| values.as_slice()).collect();
-        let changed = tx.pipeline(&Pipeline { statements: &self.statements, calls, end }).await?;
+        let gives_rows = self.ran.iter().any(|(_, returned)| returned.first.is_some());
+        let changed = tx.pipeline(&Pipeline { statements: &self.statements, calls, gives_rows, end }).await?;
         if changed.is_none() {
             self.may_pipeline = false;
             self.started = None;
@@ -172,7 +173,7 @@ impl<'a> SqlBatch<'a> {
         &mut self,
         tx: &mut Tx,
         at: usize,
-        pipelined: Option<bool>,
+        pipelined: Option<Returned>,
         with_savepoint: bool,
     ) -> store::Result<Option<JudgedAnswer>> {
         let (input, values) = &self.calls[at];
@@ -183,7 +184,7 @@ impl<'a> SqlBatch<'a> {
             tx.savepoint().await?;
         }
         let called = match pipelined {
-            Some(touched) => Ok(Returned { touched, first: None }),
+            Some(returned) => Ok(returned),
             None => self.call(tx, values, with_savepoint).await,
         };
         let failed = match called {
@@ -215,12 +216,9 @@ impl<'a> SqlBatch<'a> {
         Ok(is_undone.then_some(failed))
     }
 
-    /// The first call has shown whether the statements give rows.
     fn suits_a_pipeline(&self) -> bool {
-        let only_change = self.ran.iter().all(|(_, returned)| returned.first.is_none())
-            && self.statements.iter().all(|(text, _)| counts_rows(text));
         self.may_pipeline
-            && only_change
+            && self.statements.iter().all(|(text, _)| counts_rows(text))
             && self.failed_at.is_none()
             && self.known.is_empty()
             && self.calls.len() >= MIN_PIPELINE

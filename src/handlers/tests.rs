@@ -58,6 +58,8 @@ impl HandlerFixture {
         tickets
             .into_iter()
             .map(|ticket| Claimed {
+                permit: None,
+                reached: None,
                 kept_by: None,
                 replay: None,
                 ticket,

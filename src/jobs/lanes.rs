@@ -42,12 +42,14 @@ impl ActiveCases {
         }
         let parameters = case.progress.parameters;
         let handler = self.handlers.get(&case.name)?.in_group(parameters.access_group.as_deref());
+        let queue = Policy { group: handler.claimed_group(), ..queue.clone() }.under(tunings, &QueueName::jobs());
         let tracked = Arc::new(Tracked { handler, repeats: job.repeat_after.is_some() });
         let policy = Policy {
             off_hours: parameters.off_hours.map(|hours| (hours, config.timezone)),
             rate: limit(config, case.id, &parameters, tunings),
             calendar: None,
-            ..queue.clone()
+            max_running: queue.max_running.filter(|_| !self.immediate),
+            ..queue
         };
         let mut lane = Lane { number: case.id.number, ..Lane::whole(QueueName::jobs(), policy, tracked) };
         if self.immediate {

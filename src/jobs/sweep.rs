@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     engine::{
-        BATCH, EngineTx, TaskState, Ticket, cases::places, cluster::stops, records::cancel::withdraw, workers::throttle,
+        BATCH, EngineTx, TaskState, Ticket, cases::places, cluster::stops, records::cancel::withdraw, workers::breaker,
     },
     model::{CaseId, CaseStatus, QueueName, State, Status, counted},
     store::{Db, Json, Lock, Tx, sql},
@@ -94,7 +94,7 @@ async fn sweep(tx: &mut EngineTx, job: i64, delete: &[Status]) -> Result<bool> {
     }
     if oldest(tx, job, |state| state == State::Running).await?.is_empty() {
         tx.execute(sql!("DELETE FROM bq_job_sweeps WHERE job = $1", job)).await?;
-        throttle::forget(tx, &QueueName::jobs(), job).await?;
+        breaker::forget(tx, &QueueName::jobs(), job).await?;
         stops::reactivate(tx, CaseId::of_tracker(job)).await?;
     }
     Ok(false)

@@ -11,7 +11,7 @@ use crate::{
     engine::{
         cases::AnyCase,
         cluster::{nodes, stops::Stops, tunings::Tunings},
-        counters::{tallies::Throughput, times::Times},
+        counters::{throughput::Throughput, times::Times},
         records,
     },
     model::*,

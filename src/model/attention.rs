@@ -105,6 +105,8 @@ pub enum Rule {
     DefinitionDiffers,
     DatabaseLocked,
     DatabaseOutage,
+    OldSnapshot,
+    VacuumBehind,
     UnservedBacklog,
     LateFinish,
     BacklogAge,

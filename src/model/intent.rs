@@ -232,12 +232,18 @@ impl Intent {
             Self::TakeAction(act) => vec![("Add data", r#"{"rate": 4.5}"#, OptionalText(&mut act.data))],
             Self::RunFlow { set, .. } => vec![("Parameters", "day=2026-12-24; limit=5", Pairs(set))],
             Self::Snooze(_, time) => vec![("For", "4h, or until 09:00", Text(time))],
-            Self::Tune(_, form) => vec![
-                ("Threads", "on each node", Whole(&mut form.threads)),
-                ("Per second", "over all nodes; 0 for no limit", Decimal(&mut form.rate)),
-                ("For", "1h, or until 06:00", OptionalText(&mut form.period)),
-                ("Put it back", "to the configured values, now", Tick(&mut form.reset)),
-            ],
+            Self::Tune(of, form) => {
+                let threads = ("Threads", "on each node", Whole(&mut form.threads));
+                let at_once = ("At once", "over all nodes; 0 for no limit", Whole(&mut form.max_running));
+                let inputs = [
+                    Some(threads).filter(|_| !matches!(of, Tunable::Group(_))),
+                    Some(("Per second", "over all nodes; 0 for no limit", Decimal(&mut form.rate))),
+                    Some(at_once).filter(|_| !matches!(of, Tunable::Job(_))),
+                    Some(("For", "1h, or until 06:00", OptionalText(&mut form.period))),
+                    Some(("Put it back", "to the configured values, now", Tick(&mut form.reset))),
+                ];
+                inputs.into_iter().flatten().collect()
+            }
             Self::ImportDisputes(file) => vec![("File", "", Text(file))],
             _ => Vec::new(),
         }

@@ -63,6 +63,8 @@ pub struct Queue {
     /// In this hour and the last.
     pub waiting_time: Option<Percentiles>,
     pub running_time: Option<Percentiles>,
+    /// The limit that its next record waits for, in the words of that record.
+    pub waits: Option<String>,
     /// Until then, `settings` has an operator's values.
     pub tuned_until: Option<Time>,
     pub tuning: Option<Tuning>,
@@ -93,6 +95,7 @@ pub struct QueueSettings {
     pub timeout: String,
     pub off_hours: Option<OffHours>,
     pub rate: Option<f64>,
+    pub max_running: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    CaseId, Cause, InFlight, Note, Provenance, QueueName, RecordId, RecordKind, RequeueId, Sid, State, Status, Time,
+    CaseId, Cause, InFlight, Note, Priority, Provenance, QueueName, RecordId, RecordKind, RequeueId, Sid, State,
+    Status, Time,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -19,6 +20,7 @@ pub struct Record {
     pub state: State,
     /// Why an unfinished record is not running, in plain words.
     pub waiting: Option<String>,
+    pub priority: Priority,
     pub attempts: i64,
     /// How often an operator has edited its payload.
     pub edits: i64,

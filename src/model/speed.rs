@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::{DAY, Time, Tunable};
+use super::{DAY, Limits, Time, Tunable};
 
 /// How fast a queue or a job goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -24,6 +24,15 @@ pub struct Pacing {
     /// Over all nodes.
     pub threads: usize,
     pub limit: Option<f64>,
+}
+
+impl Pacing {
+    pub fn within(self, limits: Limits) -> Self {
+        Self {
+            threads: self.threads.min(limits.max_running.unwrap_or(usize::MAX)),
+            limit: lesser(self.limit, limits.rate),
+        }
+    }
 }
 
 /// Why work that has begun stands still.

@@ -97,6 +97,11 @@ impl RecordKind {
         !matches!(self, Self::Visa | Self::Step)
     }
 
+    /// Its order within its key may be another than that of its id.
+    pub fn has_ranks(self) -> bool {
+        self == Self::Visa
+    }
+
     /// Its payload is JSON as a user's database wrote it, and PostgreSQL's may hold half a surrogate pair.
     pub fn has_unchecked_json(self) -> bool {
         self == Self::Tracker

@@ -1,27 +1,37 @@
-//! Threads and rates that an operator has set for a while.
+//! Threads and limits that an operator has set for a while.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CaseId, QueueName, Time, counted};
+use super::{CaseId, QueueName, Time, at_once_in_words, counted};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tunable {
     Queue(QueueName),
     Job(CaseId),
+    #[serde(rename = "access_group")]
+    Group(String),
 }
 
 impl Tunable {
+    /// An access group's tuning is stored as that of a queue with this lane.
+    const GROUP_LANE: i64 = -1;
+
     pub fn of_lane(queue: QueueName, lane: i64) -> Self {
-        if lane == 0 { Self::Queue(queue) } else { Self::Job(CaseId::of_tracker(lane)) }
+        match lane {
+            0 => Self::Queue(queue),
+            Self::GROUP_LANE => Self::Group(queue.to_string()),
+            _ => Self::Job(CaseId::of_tracker(lane)),
+        }
     }
 
     pub fn lane(&self) -> (QueueName, i64) {
         match self {
             Self::Queue(queue) => (queue.clone(), 0),
             Self::Job(case) => (QueueName::jobs(), case.number),
+            Self::Group(name) => (name.as_str().into(), Self::GROUP_LANE),
         }
     }
 
@@ -30,6 +40,7 @@ impl Tunable {
         match self {
             Self::Queue(queue) => ("queue tune", queue.to_string()),
             Self::Job(case) => ("case tune", case.to_string()),
+            Self::Group(name) => ("access-group tune", name.clone()),
         }
     }
 }
@@ -39,6 +50,7 @@ impl fmt::Display for Tunable {
         match self {
             Self::Queue(queue) => write!(f, "queue {queue}"),
             Self::Job(case) => case.fmt(f),
+            Self::Group(name) => write!(f, "access group {name}"),
         }
     }
 }
@@ -52,11 +64,14 @@ pub struct TuneForm {
     /// At most N records a second over all nodes; 0 for no limit
     #[arg(long, value_name = "N")]
     pub rate: Option<f64>,
+    /// At most N records at once over all nodes; 0 for no limit
+    #[arg(long, value_name = "N")]
+    pub max_running: Option<usize>,
     /// For so long, such as 1h, or until a time, such as 06:00
     #[arg(long = "for", alias = "until", value_name = "TIME", required_unless_present = "reset")]
     pub period: Option<String>,
     /// Go back to the configured values now
-    #[arg(long, conflicts_with_all = ["threads", "rate", "period"])]
+    #[arg(long, conflicts_with_all = ["threads", "rate", "max_running", "period"])]
     pub reset: bool,
 }
 
@@ -67,6 +82,8 @@ pub struct Tuning {
     pub threads: Option<usize>,
     /// 0 lifts the limit.
     pub rate: Option<f64>,
+    /// So does 0 here.
+    pub max_running: Option<usize>,
     pub since: Time,
     pub until: Time,
     pub by: String,
@@ -82,7 +99,9 @@ impl Tuning {
     /// `8 threads, 50 a second`.
     pub fn in_words(&self) -> String {
         let threads = self.threads.map(|threads| counted(threads as i64, "thread"));
-        Vec::from_iter(threads.into_iter().chain(self.rate.map(|rate| limit_in_words(Some(rate))))).join(", ")
+        let rate = self.rate.map(|rate| limit_in_words(Some(rate)));
+        let max_running = self.max_running.map(|max| at_once_in_words(Some(max)));
+        Vec::from_iter([threads, rate, max_running].into_iter().flatten()).join(", ")
     }
 }
 

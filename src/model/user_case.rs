@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CaseId, CaseStatus, Provenance, Time};
+use super::{CaseId, CaseStatus, Priority, Provenance, Time};
 
 /// How a result ends of which only the start was kept. A case takes none such.
 pub const CUT_RESULT: &str = "… (cut: a result is kept up to 64 KiB)";
@@ -32,6 +32,7 @@ pub struct UserDetail {
     pub approve: Vec<String>,
     pub goal: Option<Time>,
     pub deadline: Option<Time>,
+    pub priority: Priority,
     /// What its type's `columns` give.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub columns: Map<String, Value>,

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{AssignmentAction, Intent, Misspelt, RecordChoice, Release, Subject, Time};
+use super::{AssignmentAction, Intent, Misspelt, Priority, RecordChoice, Release, Subject, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct WorkItem {
@@ -11,6 +11,7 @@ pub struct WorkItem {
     pub subject: Subject,
     pub why: String,
     pub due: Option<Time>,
+    pub priority: Priority,
     pub owner: Option<String>,
     pub since: Time,
     pub amount: Option<String>,
@@ -43,6 +44,7 @@ impl WorkItem {
             subject,
             why,
             due,
+            priority: Priority::default(),
             owner: None,
             since,
             amount: None,

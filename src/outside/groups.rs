@@ -11,7 +11,10 @@ use super::{
 };
 use crate::{
     config::{AccessGroup, Config, DatabaseUrl},
-    engine::{Failure, TaskState},
+    engine::{
+        Failure, TaskState,
+        limits::{CallGate, GroupLimits},
+    },
     store::{Db, StoreError},
 };
 
@@ -31,6 +34,7 @@ crate::model::proved_once!(AccessGroups: Send + Sync { own, config, connected })
 struct Connections {
     database: OnceCell<Database>,
     web: Web,
+    gate: Option<CallGate>,
 }
 
 /// A database as users' statements reach it.
@@ -55,8 +59,10 @@ impl AccessGroups {
     pub fn reloaded(&self, config: &Arc<Config>) -> Arc<Self> {
         let kept = |name: Option<String>| {
             let [old, new] = [&self.config, config].map(|config| config.access_groups.get(name.as_ref()?));
+            let limits = name.as_ref().and_then(|name| GroupLimits::of(config, name));
             let fresh = || Connections {
                 web: new.map(|group| Web::new(config, group)).unwrap_or_default(),
+                gate: limits.map(|limits| CallGate::new(&self.own, limits, config.node_timeout)),
                 ..Connections::default()
             };
             let connected = self.connected.get(&name).filter(|_| old == new).cloned().unwrap_or_else(|| fresh().into());
@@ -72,6 +78,10 @@ impl AccessGroups {
 
     pub fn web(&self, group: Option<&str>) -> Result<&Web> {
         Ok(&self.connections(group)?.web)
+    }
+
+    pub fn gate(&self, group: Option<&str>) -> Option<&CallGate> {
+        self.connections(group).ok()?.gate.as_ref()
     }
 
     pub fn config(&self) -> &Arc<Config> {

@@ -14,6 +14,7 @@ pub mod export;
 mod failure;
 mod flow;
 mod graphs;
+mod group;
 mod handover;
 mod hit;
 mod kind;
@@ -53,6 +54,7 @@ pub use self::{
     failure::{ErrorsOf, FAILURES, failed_alike, failed_with},
     flow::FLOWS,
     graphs::GraphsOf,
+    group::GROUPS,
     handover::HandoverSince,
     hit::SearchFor,
     kind::*,
@@ -105,6 +107,7 @@ pub enum Item {
     Hit(Hit),
     InFlight(InFlight),
     Listener(Listener),
+    Group(GroupUse),
     Log(LogLine),
     Node(Node),
     Outlook(Outlook),
@@ -144,6 +147,7 @@ impl Deref for Item {
             Self::Hit(row) => row,
             Self::InFlight(row) => row,
             Self::Listener(row) => row,
+            Self::Group(row) => row,
             Self::Log(row) => row,
             Self::Node(row) => row,
             Self::Outlook(row) => row,

@@ -70,6 +70,7 @@ impl RowKind for Queue {
         sheet
             .remark(Tone::Stopped, stopped(self.stopped.as_ref(), clock))
             .remark(Tone::Busy, tuned(self.tuning.as_ref(), clock))
+            .remark(Tone::Idle, self.waits.as_ref().map(|why| format!("Waiting: {why}")))
             .field_line("Status", Some(status(self.status)))
             .maybe("Resumes", self.resumes_at.map(|at| clock.full(at)))
             .field("Waiting", thousands(self.waiting))
@@ -95,6 +96,7 @@ impl RowKind for Queue {
             .field("Retry delay", &settings.retry_delay)
             .field("Time-out", &settings.timeout)
             .maybe("Off hours", settings.off_hours)
+            .maybe("Max running", settings.max_running)
             .maybe("Rate limit", settings.rate.map(|limit| format!("{limit} a second")));
     }
 

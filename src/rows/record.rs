@@ -91,6 +91,7 @@ impl RowKind for Record {
             .maybe("Note", self.note.as_ref())
             .maybe("Key", self.key.as_ref())
             .field("Queue", &self.queue)
+            .maybe("Priority", self.priority.if_set())
             .maybe("Case", case)
             .maybe("SID", self.sid)
             .field_line("Marked read", self.marked_as_read.map(status))

@@ -50,7 +50,11 @@ pub trait Driver: Any + Send + Sync {
 #[async_trait]
 pub trait DbSession: Send + Sync {
     /// Statements without values, several if need be, in one round trip.
-    async fn script(&mut self, text: &str) -> Result<Executed>;
+    async fn script_with_rows(&mut self, text: &str, rows: &mut dyn RowSink) -> Result<Executed>;
+
+    async fn script(&mut self, text: &str) -> Result<Executed> {
+        self.script_with_rows(text, &mut ignore).await
+    }
 
     async fn run(&mut self, sql: Sql, rows: &mut dyn RowSink) -> Result<Executed>;
 
@@ -59,8 +63,8 @@ pub trait DbSession: Send + Sync {
 
     async fn run_user_sql(&mut self, statement: Sql) -> Result<Returned>;
 
-    /// Says of the first few calls, or of none, whether each changed a row. After `None` it must be rolled back.
-    async fn pipeline(&mut self, _: &Pipeline<'_>) -> Result<Option<Vec<bool>>> {
+    /// Makes the first few calls, or none. After `None` it must be rolled back.
+    async fn pipeline(&mut self, _: &Pipeline<'_>) -> Result<Option<Vec<Returned>>> {
         Ok(Some(Vec::new()))
     }
 

@@ -35,6 +35,7 @@ mod tables;
 pub mod testing;
 mod tx;
 mod user_sql;
+mod vacuum;
 
 use std::sync::Arc;
 
@@ -57,6 +58,7 @@ pub use sql::{Rows, Sql, literal, quoted};
 pub(crate) use sql::{rows, sql};
 pub use tx::Tx;
 pub use user_sql::{Described, Parameters, Returned};
+pub use vacuum::{DeadRows, SnapshotHolder};
 
 use crate::{config::DatabaseUrl, sandbox};
 

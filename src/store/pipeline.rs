@@ -1,6 +1,6 @@
 //! Many calls of a user's statements in one exchange with the database, where the driver would make one for each.
 //!
-//! It is only for statements that are quick, succeed and give no rows. At anything else it gives up and keeps nothing,
+//! It is only for statements that are quick, succeed and give at most a small row. At anything else it gives up and keeps nothing,
 //! so that whoever calls them one by one finds out what happened, and to which.
 
 use std::time::{Duration, Instant};
@@ -18,6 +18,8 @@ pub struct Pipeline<'a> {
     pub statements: &'a [(&'a str, Described)],
     /// Each one's values.
     pub calls: Vec<&'a [Value]>,
+    /// The call before these gave a row.
+    pub gives_rows: bool,
     /// No script starts after this.
     pub end: Instant,
 }

@@ -22,6 +22,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0008_fields_and_names.sql"),
     include_str!("../../migrations/0009_running_work.sql"),
     include_str!("../../migrations/0010_lasting_cases.sql"),
+    include_str!("../../migrations/0011_lasting_speed.sql"),
 ];
 /// The first format in which a database has a birthmark.
 const BIRTHMARKED: usize = 5;

@@ -285,8 +285,8 @@ impl SqliteSession {
 
 #[async_trait]
 impl DbSession for SqliteSession {
-    async fn script(&mut self, text: &str) -> Result<Executed> {
-        self.fetch(sqlx::raw_sql(AssertSqlSafe(text.to_owned())), &mut ignore).await
+    async fn script_with_rows(&mut self, text: &str, rows: &mut dyn RowSink) -> Result<Executed> {
+        self.fetch(sqlx::raw_sql(AssertSqlSafe(text.to_owned())), rows).await
     }
 
     async fn run(&mut self, sql: Sql, rows: &mut dyn RowSink) -> Result<Executed> {
@@ -335,11 +335,13 @@ impl DbSession for SqliteSession {
     }
 
     /// A script repeats the statements, with their parameters numbered on from call to call.
-    async fn pipeline(&mut self, pipeline: &Pipeline<'_>) -> Result<Option<Vec<bool>>> {
+    async fn pipeline(&mut self, pipeline: &Pipeline<'_>) -> Result<Option<Vec<Returned>>> {
         let used = pipeline.used();
         let mut changed = Vec::new();
         let text = Vec::from_iter(pipeline.statements.iter().map(|(text, _)| *text)).join("\n;") + CHANGES;
-        let Some((pieces, end)) = around_parameters(&text, used.len()) else { return Ok(Some(changed)) };
+        let Some((pieces, end)) = around_parameters(&text, used.len()).filter(|_| !pipeline.gives_rows) else {
+            return Ok(Some(changed));
+        };
         self.interrupt_after(self.limit.min(pipeline.end.saturating_duration_since(Instant::now()) + QUICK)).await?;
         while let Some(calls) = pipeline.after(changed.len(), usize::MAX) {
             let mut script = CHANGES.to_owned();
@@ -355,7 +357,7 @@ impl DbSession for SqliteSession {
             let mut keep = |mut row: DbRow| row.take().map(|total| totals.push(total));
             match self.run(Sql::new(script, cells).verbatim(), &mut keep).await {
                 Ok(_) if totals.len() == calls.len() + 1 => {
-                    changed.extend(totals.windows(2).map(|pair| pair[0] != pair[1]))
+                    changed.extend(totals.windows(2).map(|pair| Returned { touched: pair[0] != pair[1], first: None }))
                 }
                 Err(error) if !error.is_the_statements() => return Err(error),
                 _ => return Ok(None),

@@ -228,7 +228,7 @@ impl Tx {
     }
 
     /// See [`DbSession::pipeline`].
-    pub async fn pipeline(&mut self, pipeline: &Pipeline<'_>) -> Result<Option<Vec<bool>>> {
+    pub async fn pipeline(&mut self, pipeline: &Pipeline<'_>) -> Result<Option<Vec<Returned>>> {
         self.guarded(|session| session.pipeline(pipeline)).await
     }
 

@@ -33,8 +33,12 @@ impl Handler for Processor {
         true
     }
 
-    fn followers(&self, _: &[Claimed]) -> usize {
+    fn followers(&self, _: &Claimed, _: usize) -> usize {
         5
+    }
+
+    fn commits_with_outcomes(&self) -> bool {
+        true
     }
 
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {

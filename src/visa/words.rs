@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::disputes::{self, COLUMNS};
 use crate::{
-    engine::{BATCH, TaskState, counters::tallies::Throughput},
+    engine::{BATCH, TaskState, counters::throughput::Throughput},
     model::{Dispute, DisputeKey, QueueName, exact_amount},
     store::{self, Db, Lock, Sql, Tx, rows, sql},
 };

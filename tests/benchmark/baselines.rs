@@ -10,28 +10,62 @@ use crate::{
     support::{Backend, Database, Visa, http_client},
 };
 
-static PEER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("graphile");
+static PEERS: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("peers");
     std::fs::create_dir_all(&folder).unwrap();
     std::fs::write(folder.join("graphile.mjs"), include_str!("graphile.mjs")).unwrap();
+    std::fs::write(folder.join("dbos.mjs"), include_str!("dbos.mjs")).unwrap();
     let install = Command::new("npm")
-        .args(["install", "--silent", "--prefix", ".", "graphile-worker@0.18.0"])
+        .args(["install", "--silent", "--prefix", ".", "graphile-worker@0.18.0", "@dbos-inc/dbos-sdk@5.3.0"])
         .current_dir(&folder)
         .status();
     assert!(install.expect("npm").success());
     folder
 });
 
-/// Runs one of `graphile.mjs`'s measures on a new PostgreSQL database, and gives its figures.
-pub fn graphile(mode: &str, count: usize, options: Value) -> Value {
+/// Runs a peer's script on a new PostgreSQL database, and gives its figures.
+fn peer(script: &str, arguments: &[&str]) -> Value {
     let site = rig::site(Backend::Postgres);
-    let output = Command::new("node")
-        .args(["graphile.mjs", &site.database.url, mode, &count.to_string(), &options.to_string()])
-        .current_dir(&*PEER)
-        .output()
-        .unwrap();
+    let output =
+        Command::new("node").args([script, &site.database.url]).args(arguments).current_dir(&*PEERS).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()
+}
+
+pub fn graphile(mode: &str, count: usize, options: Value) -> Value {
+    peer("graphile.mjs", &[mode, &count.to_string(), &options.to_string()])
+}
+
+/// Cases a second.
+pub fn dbos(count: usize) -> f64 {
+    peer("dbos.mjs", &[&count.to_string()])["rate"].as_f64().unwrap()
+}
+
+/// Events a second, each batch of 500 inserted by one statement. It needs Debian's `postgresql-15-pgq3`.
+pub fn pgq(count: usize) -> f64 {
+    let site = rig::site(Backend::Postgres);
+    let mut session = site.database.connect();
+    session.sql(
+        "CREATE EXTENSION pgq; CREATE TABLE done (key TEXT, id BIGINT);
+         SELECT pgq.create_queue('work'); SELECT pgq.register_consumer('work', 'one')",
+    );
+    let batches = count / 500;
+    for _ in 0..batches {
+        session.sql("SELECT count(pgq.insert_event('work', 'job', json_build_object('job', i)::text)) FROM generate_series(1, 500) i");
+        session.sql("SELECT pgq.force_tick('work')");
+        session.sql("SELECT pgq.ticker('work')");
+    }
+    rig::settle(&site);
+    let took = seconds(|| {
+        for _ in 0..batches {
+            let batch = session.sql("SELECT pgq.next_batch('work', 'one')").remove(0).remove(0);
+            session.sql(&format!(
+                "INSERT INTO done SELECT ev_data, ev_id FROM pgq.get_batch_events({batch}); SELECT pgq.finish_batch({batch})"
+            ));
+        }
+    });
+    assert_eq!(site.database.number("SELECT count(*) FROM done"), count as i64);
+    count as f64 / took
 }
 
 /// Records a second, with no order, retries or tallies.

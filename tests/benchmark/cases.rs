@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    record,
+    baselines, record,
     rig::{self, seconds},
     support::{Backend, Site},
 };
@@ -45,6 +45,7 @@ pub fn three_steps(backend: Backend, rounds: usize) {
             COUNT as f64 / took
         });
         record(backend, "Cases of three steps", "/s", cases, plain);
+        record(backend, "Cases of three steps, against DBOS", "/s", cases, rig::baseline(|| baselines::dbos(3000)));
     }
 }
 
@@ -54,18 +55,11 @@ pub fn waiting(backend: Backend, _: usize) {
         rig::run_until_idle(&site);
         rig::settle(&site);
         assert_eq!(site.list("case steps")[0]["cases"], count);
-        let node = site.serve();
-        let cpu = || {
-            let stat = std::fs::read_to_string(format!("/proc/{}/stat", node.id())).unwrap();
-            stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() * 10.0).sum::<f64>()
-        };
-        let before = cpu();
-        std::thread::sleep(Duration::from_secs(30));
-        let idle = (cpu() - before) / 30.0;
+        let idle = rig::idle_share(&site.serve(), Duration::from_secs(30));
         let commands = ["status", "case steps", "case list --limit 50 --type c --step step-1"];
         (idle, seconds(|| commands.iter().for_each(|command| drop(site.ok(*command)))) * 1000.0)
     });
-    record(backend, "An idle node's CPU, with a million cases waiting", "ms/s", many.0, none.0);
+    record(backend, "An idle node's CPU, with a million cases waiting", "% of a core", many.0, none.0);
     record(backend, "Status, steps and a page, with a million waiting", "ms", many.1, none.1);
 }
 

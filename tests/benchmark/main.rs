@@ -18,6 +18,7 @@ mod nodes;
 mod queues;
 mod receipts;
 mod rig;
+mod snapshot;
 mod visa;
 
 use std::sync::{Mutex, atomic::Ordering::Relaxed};
@@ -49,11 +50,15 @@ pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, basel
 /// Each is given the database and the number of rounds.
 type Measure = fn(Backend, usize);
 
-const MEASURES: [(&str, Measure); 23] = [
+const MEASURES: [(&str, Measure); 27] = [
     ("drain", visa::read_and_drain),
     ("crowd", visa::drain_in_a_crowd),
     ("find", visa::find),
     ("queues", queues::against_the_peer),
+    ("pgq", queues::against_the_ceiling),
+    ("snapshot", snapshot::beside_a_report),
+    ("urgent", queues::urgent),
+    ("idle-queues", queues::idle),
     ("cards", queues::cards),
     ("one-key", queues::one_key),
     ("receipts", receipts::cost),

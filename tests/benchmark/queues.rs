@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::{
     baselines, record, rig,
-    support::{Backend, Site, Web},
+    support::{Backend, Site, Web, wait_until},
 };
 
 const INSERT: &str = "sql = 'INSERT INTO done VALUES ($1, $3)'";
@@ -124,5 +124,51 @@ pub fn slow_service(backend: Backend, rounds: usize) {
     for _ in 0..rounds {
         record(backend, "200 threads, 500 ms a call", "/s", rate(backend, &service.handler(), 200, COUNT, 0), 400.0);
         service.assert_called(COUNT);
+    }
+}
+
+pub fn against_the_ceiling(backend: Backend, rounds: usize) {
+    const COUNT: usize = 100_000;
+    for _ in (0..rounds).filter(|_| backend == Backend::Postgres) {
+        let ours = rate(backend, INSERT, 2, COUNT, 0);
+        record(backend, "SQL handler, against PgQ", "/s", ours, rig::baseline(|| baselines::pgq(COUNT)));
+    }
+}
+
+/// From the start of its `queue add` until it has run, behind 100,000 others or more. The baseline is the second that it
+/// must stay under.
+pub fn urgent(backend: Backend, rounds: usize) {
+    let service = Service::start("127.0.0.1", Duration::from_millis(20));
+    let site = rig::site(backend);
+    fill(&site, &service.handler(), 20, 120_000, 0);
+    let _node = site.serve();
+    for _ in 0..rounds {
+        let wait = |_| {
+            let done =
+                "SELECT count(*) FROM bq_tickets WHERE id = (SELECT max(id) FROM bq_tickets) AND state = 'completed'";
+            let mut session = site.database.connect();
+            1000.0
+                * rig::seconds(|| {
+                    site.ok("queue add work {} --priority 1");
+                    wait_until("it to run", || session.sql(done) == [["1"]]);
+                })
+        };
+        record(backend, "An urgent record, the slowest of ten", "ms", (0..10).map(wait).fold(0.0, f64::max), 1000.0);
+    }
+    assert!(site.list("queue list").iter().any(|queue| queue["waiting"].as_i64() >= Some(100_000)));
+}
+
+/// The baseline is the 1% of a core that it must stay under.
+pub fn idle(backend: Backend, rounds: usize) {
+    let site = rig::site(backend);
+    site.configure(&String::from_iter(
+        (0..1000).map(|at| format!("[queues.q{at}]\nhandler = {{ sql = 'SELECT 1' }}\n")),
+    ));
+    let node = site.serve();
+    // Each thread first looks at its queue.
+    rig::idle_share(&node, Duration::from_secs(5));
+    for _ in 0..rounds {
+        let share = rig::idle_share(&node, Duration::from_secs(20));
+        record(backend, "An idle node with 1000 queues", "% of a core", share, 1.0);
     }
 }

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::support::{Backend, Database, Site, postgres::Server, wait_until};
+use crate::support::{Backend, Database, Process, Site, postgres::Server, wait_until};
 
 static SERVER: LazyLock<Server> = LazyLock::new(|| durable_server("127.0.0.1"));
 
@@ -80,4 +80,15 @@ pub fn run_to_its_end(site: &Site, command: &str) -> (f64, f64) {
 /// The start of a statement that can read the numbers 1 to `count` as `i` from `n`.
 pub fn numbers(count: usize) -> String {
     format!("WITH RECURSIVE n (i) AS (SELECT CAST(1 AS BIGINT) UNION ALL SELECT i + 1 FROM n WHERE i < {count})")
+}
+
+/// The percentage of a core that it uses in this time.
+pub fn idle_share(node: &Process, watched: Duration) -> f64 {
+    let hundredths = || {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", node.id())).unwrap();
+        stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>()
+    };
+    let before = hundredths();
+    std::thread::sleep(watched);
+    (hundredths() - before) / watched.as_secs_f64()
 }

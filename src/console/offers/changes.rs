@@ -312,12 +312,16 @@ pub fn change(app: &App) -> Offered {
         (Item::InFlight(InFlight { case: Some(case), .. }), _) if case.kind == CaseKind::Job => {
             tune(Tunable::Job(*case))
         }
+        (Item::Group(group), _) => tune(Tunable::Group(group.name.clone())),
         (Item::Queue(queue), _) if !queue.name.is_schedule() => tune(Tunable::Queue(queue.name.clone())),
         (
             Item::Attention(_) | Item::Outlook(_) | Item::InFlight(_) | Item::Part(_),
             Some(PartName { kind: PartKind::Queue, name }),
         ) => tune(Tunable::Queue(name.as_str().into())),
-        _ => Err("C tunes a queue or an active Batch Job, or changes a stopped one. Select one first.".into()),
+        _ => {
+            Err("C tunes a queue, an access group or an active Batch Job, or changes a stopped one. Select one first."
+                .into())
+        }
     })
 }
 

@@ -17,7 +17,7 @@ fn cause(name: &str) -> RecordFilter {
 }
 
 fn for_an_hour(threads: Option<usize>, rate: Option<f64>) -> TuneForm {
-    TuneForm { threads, rate, period: Some("1h".into()), reset: false }
+    TuneForm { threads, rate, max_running: None, period: Some("1h".into()), reset: false }
 }
 
 #[test]

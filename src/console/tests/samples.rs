@@ -67,6 +67,7 @@ fn times(median_seconds: f64, p95_seconds: f64) -> Option<Percentiles> {
 
 pub fn queue(name: &str, waiting: i64, failed: i64, running: bool) -> Queue {
     Queue {
+        waits: None,
         name: name.into(),
         status: if running { Activity::Active } else { Activity::Stopped },
         stopped: (!running).then(stop),
@@ -90,6 +91,7 @@ pub fn queue(name: &str, waiting: i64, failed: i64, running: bool) -> Queue {
         due: waiting,
         nodes: 2,
         settings: Some(QueueSettings {
+            max_running: None,
             threads: 1,
             max_attempts: 2,
             retry_delay: "1m".into(),
@@ -274,6 +276,7 @@ pub fn schedule(name: &str) -> Schedule {
 pub fn record(id: i64) -> Record {
     let key = (1_000_482_000 + id).to_string();
     Record {
+        priority: Priority::default(),
         id: RecordId(id),
         kind: RecordKind::Visa,
         queue: "visa-issuer".into(),

@@ -11,7 +11,7 @@ use crate::{
         counters::figures,
         maintenance::{prune::LATE_SHOWN, verify::Invariant},
     },
-    model::{CaseId, CaseKind, CaseStatus, Fingerprint, RecordId, SearchValue, Subcase, Time},
+    model::{CaseId, CaseKind, CaseStatus, Fingerprint, Priority, RecordId, SearchValue, Subcase, Time},
     store::{Json, Result, Signal, Sql, Tx, from_row, rows, sql, stored_as_text},
 };
 
@@ -30,6 +30,7 @@ pub struct CasePlace {
     pub concern: Option<Concern>,
     /// At an assignment: its deadline, or else its goal. With [`Concern::Late`]: when the effect landed.
     pub due: Option<Time>,
+    pub priority: Priority,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
@@ -97,14 +98,14 @@ pub async fn save<P: Serialize>(tx: &mut Tx, cases: &[Placed<'_, P>]) -> Result<
         key: place.key, parent: place.parent, outlives_parent: place.outlives_parent,
         status: case.status, error: case.error, progress: Json(&case.progress),
         updated_at: now, resolved_at: case.resolved_at, step: step(place).0, since: step(place).1, wake_at: place.wake_at,
-        awaits: place.awaits, task: place.task, concern: place.concern, due: place.due, body: body,
+        awaits: place.awaits, task: place.task, concern: place.concern, due: place.due, priority: place.priority.0, body: body,
         definition: definition.as_str(), awaits_event: place.awaits_event,
     });
     tx.execute(new.insert_into("bq_cases")).await?;
     let changed = rows!(cases.iter().filter(|placed| !placed.is_new), |Placed { case, definition, body, place, .. }| {
         id: case.id, status: case.status, error: case.error, progress: Json(&case.progress),
         updated_at: now, resolved_at: case.resolved_at, step: step(place).0, since: step(place).1, wake_at: place.wake_at,
-        awaits: place.awaits, task: place.task, concern: place.concern, due: place.due, body: body,
+        awaits: place.awaits, task: place.task, concern: place.concern, due: place.due, priority: place.priority.0, body: body,
         definition: definition.as_str(), awaits_event: place.awaits_event, outlives_parent: place.outlives_parent,
     });
     tx.execute(changed.update("bq_cases", 1)).await?;
@@ -249,7 +250,9 @@ pub async fn of_concern(
 
 /// Those that wait for a person, the most urgent first.
 pub fn assigned(max: usize) -> Sql {
-    let select = format!("SELECT {COLUMNS} FROM bq_cases WHERE status = $1 ORDER BY due NULLS LAST, since LIMIT $2");
+    let select = format!(
+        "SELECT {COLUMNS} FROM bq_cases WHERE status = $1 ORDER BY priority DESC, due NULLS LAST, since LIMIT $2"
+    );
     sql!(select, CaseStatus::PendingAssignment, max)
 }
 
@@ -261,7 +264,7 @@ pub async fn all_assigned(tx: &mut Tx) -> Result<Vec<CaseId>> {
 /// Those that wait for a person at these steps, the most urgent first. Each step has its type and version.
 pub async fn assigned_at(tx: &mut Tx, steps: &[(String, String, String)]) -> Result<Vec<CaseId>> {
     let select = "SELECT c.id FROM @rows CROSS JOIN bq_cases c WHERE c.name = v.name AND c.step = v.step AND c.step IS NOT NULL
-                  AND c.definition || '' = v.version AND c.status || '' = $1 ORDER BY c.due NULLS LAST, c.since + 0, c.position";
+                  AND c.definition || '' = v.version AND c.status || '' = $1 ORDER BY c.priority DESC, c.due NULLS LAST, c.since + 0, c.position";
     let steps = rows!(steps, |(name, step, version)| { name: name, step: step, version: version });
     tx.all(sql!(select, CaseStatus::PendingAssignment).with(steps)).await
 }

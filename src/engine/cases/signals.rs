@@ -2,9 +2,14 @@
 //! that has seen it and then looks at how things stand, so a case that starts to wait at that very moment misses nothing.
 
 use crate::{
+    engine::counters::floors::Floor,
     model::{CaseId, RecordId, Time},
-    store::{Result, Rows, Signal, Tx, rows, sql},
+    store::{Db, Result, Rows, Signal, Tx, rows, sql},
 };
+
+const FLOOR: Floor = Floor("bq_case_signals");
+/// Walking over fewer costs less than raising the floor.
+const MIN_DELETED: usize = 1000;
 
 pub(super) async fn of_case(tx: &mut Tx, case: CaseId) -> Result<()> {
     add(tx, "v.id FROM @rows", rows!([case], |id| { id: id })).await
@@ -39,15 +44,27 @@ async fn add(tx: &mut Tx, cases: &str, rows: Rows) -> Result<()> {
 }
 
 pub async fn oldest(tx: &mut Tx) -> Result<Option<(CaseId, Time)>> {
-    tx.optional(sql!("SELECT case_id, at FROM bq_case_signals ORDER BY id LIMIT 1")).await
+    Ok(first(tx, 1).await?.pop().map(|(_, signal)| signal))
 }
 
 /// The oldest, each with its number.
 pub async fn first(tx: &mut Tx, max: usize) -> Result<Vec<(i64, (CaseId, Time))>> {
-    tx.all(sql!("SELECT id, case_id, at FROM bq_case_signals ORDER BY id LIMIT $1", max)).await
+    let select =
+        format!("SELECT id, case_id, at FROM bq_case_signals WHERE id >= {} ORDER BY id LIMIT $1", FLOOR.in_sql());
+    tx.all(sql!(select, max)).await
 }
 
 pub async fn delete(tx: &mut Tx, numbers: Vec<i64>) -> Result<()> {
     let delete = sql!("DELETE FROM bq_case_signals WHERE id IN (SELECT id FROM @rows)");
     tx.execute(delete.with(rows!(numbers, |id| { id: id }))).await.map(drop)
+}
+
+pub(in crate::engine) async fn raise_floor(db: &Db) -> Result<()> {
+    if FLOOR.height(db).await? < MIN_DELETED {
+        return Ok(());
+    }
+    let mut tx = db.write().await?;
+    let Some(last) = FLOOR.last_finished(&mut tx).await? else { return Ok(()) };
+    FLOOR.raise(&mut tx, last).await?;
+    tx.commit().await
 }

@@ -97,7 +97,7 @@ async fn rewind(tx: &mut Tx) -> store::Result<()> {
     for mend in [
         "UPDATE bq_tickets SET run_at = $1 + run_at - updated_at, updated_at = $1
          WHERE state = 'delayed' AND run_at > $2 AND updated_at > $2 AND (cause IS NOT NULL OR kind = 'step')",
-        "UPDATE bq_throttles SET free_at_micros = 0, retry_at = CASE WHEN refused_at > $2 THEN NULL ELSE retry_at END,
+        "UPDATE bq_throttles SET retry_at = CASE WHEN refused_at > $2 THEN NULL ELSE retry_at END,
          paused_until = CASE WHEN paused_until > $2 THEN $1 ELSE paused_until END",
         "UPDATE bq_bulk_operations SET free_at_micros = $1 * 1000 WHERE free_at_micros / 1000 > $2",
         "DELETE FROM bq_nodes WHERE heartbeat_at > $1 AND heartbeat_at > $2",

@@ -7,7 +7,7 @@ use crate::{
     engine::{
         QueueSpec,
         counters::tallies::{self, Tally},
-        workers::{dispatch, throttle},
+        workers::{breaker, dispatch},
     },
     model::{NodeId, State},
     store::Db,
@@ -18,14 +18,15 @@ pub(super) async fn at_rest(db: &Db, node: NodeId, queues: &[QueueSpec]) -> Resu
     let mut tx = db.read().await?;
     let now = tx.now();
     let tallies = tallies::all(&mut tx).await?;
-    let due = dispatch::next_due(&mut tx).await?.is_some_and(|due| due <= now);
-    if due || tallies.iter().any(|tally| tally.state == State::Running) {
+    let has = |state| tallies.iter().any(|tally| tally.state == state);
+    if has(State::Running) || (has(State::Delayed) && dispatch::next_due(&mut tx).await?.is_some_and(|due| due <= now))
+    {
         return Ok(None);
     }
     let nodes = nodes::list(&mut tx).await?;
     let stops = Stops::read(&mut tx).await?;
-    let breakers = throttle::open_breakers(&mut tx).await?;
-    let pauses = throttle::pauses(&mut tx).await?;
+    let breakers = breaker::open_breakers(&mut tx).await?;
+    let pauses = breaker::pauses(&mut tx).await?;
     drop(tx);
     for spec in queues {
         let ready: Vec<_> =

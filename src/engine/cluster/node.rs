@@ -23,13 +23,14 @@ use crate::{
     config::AfterFailure,
     engine::{
         PeriodicTask, QueueSpec, TaskState, USUAL_PAUSE, Workloads,
+        counters::compaction,
         records::{additions, bulk, outputs, overtaking},
         schedules::{runs, scheduler::Scheduler},
         serves, task_fn,
         workers::dispatch::{dispatch, release_after_cases},
     },
     model::{NodeId, Switch, Unloaded, span},
-    store::{Db, Signal},
+    store::{Db, Dialect, Signal},
 };
 
 const IDLE_CHECK: Duration = Duration::from_millis(50);
@@ -72,6 +73,7 @@ impl RunningNode {
             task_fn("tuning", USUAL_PAUSE, db, move |_| follow_tunings(tuned.0.clone(), tuned.1.clone())),
         ];
         own.extend(common_tasks(db, id));
+        own.extend((db.dialect() == Dialect::Postgres).then(|| compaction::task(db)));
         let node = Self { identity, scheduler, own, supervisor };
         node.assign(work).await;
         tracing::info!("node {} has started", node.name());

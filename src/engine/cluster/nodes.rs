@@ -18,6 +18,7 @@ use super::{troubles::Troubles, tunings::Tunings};
 use crate::{
     engine::{
         counters::{tallies, times::UnsavedTimes},
+        records::locate,
         workers::{
             memory::Reservation,
             settle::{Claims, hand_back},
@@ -174,10 +175,11 @@ impl Identity {
                 && waiting_since.is_none_or(|since| since > *expires_at)
         };
         let mut orphans = Vec::new();
-        for queue in running_queues(&mut tx).await? {
-            let claims = sql!("SELECT DISTINCT claim FROM bq_tickets WHERE queue = $1 AND state = 'running'", queue);
+        let tallies = tallies::in_state(&mut tx, State::Running).await?;
+        for running in locate::running(&mut tx, &tallies).await?.chunk_by(|a, b| a.queue == b.queue) {
+            let queue = &running[0].queue;
             let mut holders = BTreeSet::new();
-            for claim in tx.all::<i64>(claims).await? {
+            for claim in BTreeSet::from_iter(running.iter().filter_map(|ticket| ticket.claim)) {
                 let holder = holder_of(claim);
                 let node = nodes.iter().find(|node| node.0 == holder);
                 if holder == self.id && !locked(&self.held).contains(&claim) {
@@ -213,8 +215,8 @@ impl Identity {
 }
 
 async fn running_queues(tx: &mut Tx) -> store::Result<Vec<QueueName>> {
-    let running = tallies::all(tx).await?.into_iter().filter(|tally| tally.state == State::Running);
-    let mut queues: Vec<_> = running.map(|tally| tally.queue).collect();
+    let mut queues: Vec<_> =
+        tallies::in_state(tx, State::Running).await?.into_iter().map(|tally| tally.queue).collect();
     queues.dedup();
     Ok(queues)
 }

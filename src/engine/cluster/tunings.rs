@@ -6,13 +6,13 @@ use crate::{
     store::{self, Db, DbRow, FromRow, Signal, Tx, sql},
 };
 
-const COLUMNS: &str = "queue, lane, threads, rate, tuned_at, ends_at, tuned_by, reason";
+const COLUMNS: &str = "queue, lane, threads, rate, tuned_at, ends_at, tuned_by, reason, max_running";
 
 impl FromRow for Tuning {
     fn from_row(row: &mut DbRow) -> store::Result<Self> {
         let (queue, lane, threads, rate) = FromRow::from_row(row)?;
-        let (since, until, by, reason) = FromRow::from_row(row)?;
-        Ok(Self { of: Tunable::of_lane(queue, lane), threads, rate, since, until, by, reason })
+        let (since, until, by, reason, max_running) = FromRow::from_row(row)?;
+        Ok(Self { of: Tunable::of_lane(queue, lane), threads, rate, max_running, since, until, by, reason })
     }
 }
 
@@ -35,6 +35,10 @@ impl Tunings {
         self.0.iter().find(|tuning| tuning.of.lane() == (queue.clone(), lane))
     }
 
+    pub fn of_group(&self, name: &str) -> Option<&Tuning> {
+        self.0.iter().find(|tuning| matches!(&tuning.of, Tunable::Group(own) if own == name))
+    }
+
     /// The most threads that one of the queue's own lanes has been given.
     pub(in crate::engine) fn most_threads(&self, queue: &QueueName) -> usize {
         let own = self.0.iter().filter(|tuning| matches!(tuning.of.lane(), (of, 1..) if of == *queue));
@@ -47,14 +51,14 @@ async fn stored(tx: &mut Tx) -> store::Result<Vec<Tuning>> {
 }
 
 pub async fn set(tx: &mut Tx, tuning: &Tuning) -> store::Result<()> {
-    let Tuning { of, threads, rate, since, until, by, reason } = tuning;
+    let Tuning { of, threads, rate, max_running, since, until, by, reason } = tuning;
     let (queue, lane) = of.lane();
     let upsert = format!(
-        "INSERT INTO bq_tunings ({COLUMNS}) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+        "INSERT INTO bq_tunings ({COLUMNS}) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
          ON CONFLICT (queue, lane) DO UPDATE
-         SET threads = $3, rate = $4, tuned_at = $5, ends_at = $6, tuned_by = $7, reason = $8"
+         SET threads = $3, rate = $4, tuned_at = $5, ends_at = $6, tuned_by = $7, reason = $8, max_running = $9"
     );
-    tx.execute(sql!(upsert, queue, lane, threads, rate, since, until, by, reason)).await.map(drop)
+    tx.execute(sql!(upsert, queue, lane, threads, rate, since, until, by, reason, max_running)).await.map(drop)
 }
 
 pub async fn reset(tx: &mut Tx, of: &Tunable) -> store::Result<()> {

@@ -20,11 +20,12 @@ use crate::{
         cluster::clock::trusted_time,
         counters::{
             figures,
-            tallies::{self, SPAN, Tally, Throughput},
+            tallies::{self, Tally},
+            throughput::{SPAN, Throughput},
             times,
         },
     },
-    model::{CLOCK_SLACK, CaseId, CaseKind, DAY, RecordId, RecordKind, State, Time, locked},
+    model::{CLOCK_SLACK, CaseId, DAY, RecordId, State, Time, locked},
     store::{self, Db, Lock, Sql, Tx, rows, sql},
 };
 
@@ -158,8 +159,8 @@ async fn prune_records(db: &Db, tally: &Tally, cutoffs: Cutoffs, walked: &mut Wa
     let select = format!(
         "SELECT t.id, r.created_at, CAST(t.updated_at < {cutoff} AND {} AND {} AS INTEGER)
          FROM bq_tickets t CROSS JOIN bq_records r
-         WHERE r.id = t.id AND t.queue = $3 AND t.state = $4 AND (t.lane, t.id) > ($5, $6) AND t.lane <= $5
-         ORDER BY t.lane, t.id LIMIT $7",
+         WHERE r.id = t.id AND t.queue = $3 AND t.state = $4 AND t.lane = $5 AND t.id + 0 > $6
+         ORDER BY t.id + 0 LIMIT $7",
         is_unneeded_record(&cutoff, "true"),
         cutoffs.is_no_evidence()
     );
@@ -257,12 +258,7 @@ async fn prune_the_rest(db: &Db, cutoff: Time) -> Result<(usize, bool)> {
     tx.execute(sql!("DELETE FROM bq_nodes WHERE expires_at < $1", now - DAY)).await?;
     tx.execute(sql!("DELETE FROM bq_additions WHERE complete <> 1 AND at < $1", now - DAY)).await?;
     tx.execute(sql!("DELETE FROM bq_reload_answers WHERE at < $1", now - DAY)).await?;
-    let lanes = "DELETE FROM bq_tallies WHERE (queue, lane) IN (SELECT queue, lane FROM bq_tallies y WHERE lane > 0
-                     AND NOT EXISTS (SELECT 1 FROM bq_cases WHERE y.kind = $1 AND id = $2 || y.lane)
-                     AND NOT EXISTS (SELECT 1 FROM bq_nodes WHERE y.kind <> $1 AND id = y.lane)
-                     GROUP BY queue, lane HAVING sum(present) = 0)";
-    let prefix = format!("{}-", CaseKind::WITH_LANE.facts().prefix);
-    tx.execute(sql!(lanes, RecordKind::IN_CASE_LANE, prefix)).await?;
+    tallies::forget_old_lanes(&mut tx).await?;
     tx.commit().await?;
     Ok((deleted, more))
 }

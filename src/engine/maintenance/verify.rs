@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
+use strum::IntoEnumIterator;
 
 use super::prune;
 use crate::{
     engine::{
         BATCH, EngineTx, Ticket,
         counters::tallies::{self, Tally, TallyKey},
+        records::locate,
     },
     model::{DAY, RecordId, State},
     store::{Db, Tx, sql},
@@ -88,6 +90,9 @@ pub async fn imbalances(db: &Db, more: Vec<Invariant>) -> Result<Vec<Imbalance>>
     let horizon = prune::horizon(&mut tx).await?;
     tx.limit_statements(DAY).await?;
     let mut found = recount(&mut tx).await?;
+    if found.is_empty() {
+        found = unlocated(&mut tx).await?;
+    }
     let limited = |select| sql!(format!("{select} LIMIT $3"), now, horizon, MAX_LISTED);
     for check in more.into_iter().chain(own_checks()) {
         match check {
@@ -127,8 +132,7 @@ pub async fn repair(tx: &mut EngineTx, problems: &[Imbalance]) -> Result<usize> 
 }
 
 async fn recount(tx: &mut Tx) -> Result<Vec<Imbalance>> {
-    let select =
-        "SELECT queue, lane, kind, state, cause, count(*), 0 FROM bq_tickets GROUP BY queue, lane, kind, state, cause";
+    let select = "SELECT queue, lane, kind, state, cause, count(*), 0, '' FROM bq_tickets GROUP BY queue, lane, kind, state, cause";
     let mut groups = BTreeMap::<TallyKey, [i64; 2]>::new();
     for counted in tx.all::<Tally>(sql!(select)).await? {
         groups.entry(counted.key()).or_default()[0] = counted.present;
@@ -143,4 +147,28 @@ async fn recount(tx: &mut Tx) -> Result<Vec<Imbalance>> {
         Imbalance::new("tallies", problem, Some(Remedy::Tally(key, counted - tallied)))
     };
     Ok(wrong.map(imbalance).collect())
+}
+
+/// Unfinished records are looked for only where the tallies say that they are.
+async fn unlocated(tx: &mut Tx) -> Result<Vec<Imbalance>> {
+    let tallies = tallies::all(tx).await?;
+    let groups = locate::groups(&tallies, |_| true);
+    let unfinished =
+        Vec::from_iter(State::iter().filter(|state| state.is_unfinished()).map(|state| format!("'{state}'")));
+    let select = format!(
+        "SELECT id, queue, lane, kind, state, cause FROM bq_tickets WHERE state IN ({})",
+        unfinished.join(", ")
+    );
+    let mut lost = BTreeMap::new();
+    let check = |(id, key): (RecordId, TallyKey)| {
+        if !groups.get(&(&key.0, key.1, key.3)).is_some_and(|ids| ids.contains(id)) {
+            lost.entry(key).or_insert(id);
+        }
+    };
+    tx.for_each(sql!(select), check).await?;
+    let imbalance = |(key, id): (TallyKey, RecordId)| {
+        let problem = format!("record {id} is not where the tally of {} records in {} says", key.3, key.0);
+        Imbalance::new("tallies", problem, Some(Remedy::Tally(key, 0)))
+    };
+    Ok(lost.into_iter().map(imbalance).collect())
 }

@@ -10,12 +10,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{Destination, EngineTx, NewRecord, Start, TaskState, records},
-    model::{CaseId, QueueName, RecordId, RecordKind, Time},
+    model::{CaseId, Priority, QueueName, RecordId, RecordKind, Time},
     store::{self, Db, Json, Lock, Tx, sql, without_nul},
 };
 
-/// Keys and payloads.
-pub type AdditionPart = Vec<(Option<String>, String)>;
+/// Its key, its payload and, if it was given or worked out, its priority.
+#[derive(Serialize, Deserialize)]
+pub struct AddedRecord(pub Option<String>, pub String, #[serde(default)] pub Option<Priority>);
+
+pub type AdditionPart = Vec<AddedRecord>;
 
 /// What the records share.
 #[derive(Serialize, Deserialize)]
@@ -32,11 +35,11 @@ impl AdditionTerms {
     pub async fn enqueue(&self, tx: &mut EngineTx, queue: &QueueName, mut part: AdditionPart) -> Result<Vec<RecordId>> {
         if let Some(period) = self.unique_for {
             tx.lock_lane(queue, 0, Lock::Exclusive).await?;
-            let keys = Vec::from_iter(part.iter().filter_map(|(key, _)| key.as_deref()));
+            let keys = Vec::from_iter(part.iter().filter_map(|record| record.0.as_deref()));
             let since = tx.now() - period;
             let mut seen: HashSet<_> =
                 records::since(tx, queue, &keys, since).await?.into_iter().map(|(key, _)| key).collect();
-            part.retain(|(key, _)| key.as_deref().is_none_or(|key| seen.insert(without_nul(key))));
+            part.retain(|AddedRecord(key, ..)| key.as_deref().is_none_or(|key| seen.insert(without_nul(key))));
         }
         // They were masked before they were stored.
         let to = Destination {
@@ -44,7 +47,8 @@ impl AdditionTerms {
             access_group: self.access_group.clone(),
             ..Destination::new(queue.clone(), RecordKind::Message)
         };
-        let records = part.into_iter().map(|(key, payload)| NewRecord {
+        let records = part.into_iter().map(|AddedRecord(key, payload, priority)| NewRecord {
+            priority,
             start: self.after.map_or(Start::InTurn, Start::After),
             not_before: self.not_before,
             ..NewRecord::new(key, payload)

@@ -12,7 +12,8 @@ use crate::{
     engine::{
         BATCH, EngineTx, TaskState, Ticket,
         cases::{AnyCase, places},
-        workers::{dispatch::awaited_and_resolved, throttle::Pace},
+        limits::Pace,
+        workers::dispatch::awaited_and_resolved,
     },
     model::{AuditId, CaseId, RecordId, RecordKind, RequeueId, Seen, State, Time},
     store::{self, Db, Json, Lock, Sql, Tx, audit, from_row, rows, sql, stored_as_text},

@@ -1,14 +1,16 @@
 //! Adding records, in the transaction of whatever they follow from. The limits and a queue's `mask` are applied here.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 
 use crate::{
     config::Config,
-    engine::{EngineTx, Failure, Ticket},
+    engine::{EngineTx, Failure, PriorityRule, Ticket},
     model::{
-        BatchId, CaseId, Excess, JsonSize, MAX_PAYLOAD_BYTES, Provenance, QueueName, RecordId, RecordKind, Replay,
-        State, Time, check_key, check_structure, mask_cards, mask_json, storable,
+        BatchId, CaseId, Excess, JsonSize, MAX_PAYLOAD_BYTES, Priority, Provenance, QueueName, RecordId, RecordKind,
+        Replay, State, Time, check_key, check_structure, mask_cards, mask_json, storable,
     },
     store::{Json, Lock, rows, sql},
 };
@@ -26,17 +28,20 @@ pub struct Destination {
     pub by: Option<String>,
     pub access_group: Option<String>,
     pub mask: bool,
+    /// For the records that bring no priority.
+    pub priority: Option<Arc<PriorityRule>>,
 }
 
 impl Destination {
     pub fn new(queue: QueueName, kind: RecordKind) -> Self {
-        Self { queue, lane: 0, kind, case: None, by: None, access_group: None, mask: false }
+        Self { queue, lane: 0, kind, case: None, by: None, access_group: None, mask: false, priority: None }
     }
 
     /// A user's queue, and who or what is queueing to it.
     pub fn messages(config: &Config, queue: QueueName, by: &str) -> Self {
         let mask = config.queues.get(&queue).is_some_and(|queue| queue.mask);
-        Self { by: Some(by.into()), mask, ..Self::new(queue, RecordKind::Message) }
+        let priority = PriorityRule::of(config, &queue).map(Arc::new);
+        Self { by: Some(by.into()), mask, priority, ..Self::new(queue, RecordKind::Message) }
     }
 }
 
@@ -61,6 +66,8 @@ pub struct NewRecord {
     pub case: Option<CaseId>,
     /// In place of its payload's, where its handler does not keep that parsed.
     pub weight: Option<usize>,
+    /// In place of the one that its queue works out.
+    pub priority: Option<Priority>,
 }
 
 impl NewRecord {
@@ -146,8 +153,12 @@ impl EngineTx {
                 self.execute(sql!("UPDATE bq_records SET payload = $2 WHERE id = $1", id, payload)).await?;
             }
 
-            let tickets: Vec<Ticket> =
+            let has_priorities = to.priority.is_some() || records.iter().any(|record| record.priority.is_some());
+            let mut tickets: Vec<Ticket> =
                 ids.iter().zip(records).map(|(id, record)| ticket(*id, to, record, now)).collect();
+            if has_priorities {
+                self.lift_lines(&to.queue, &mut tickets).await?;
+            }
             if tickets.iter().any(|ticket| ticket.state == State::Blocked) {
                 self.save(tickets).await?
             } else {
@@ -171,8 +182,13 @@ fn ticket(id: RecordId, to: &Destination, record: NewRecord, now: Time) -> Ticke
         Start::Parked => (State::Parked, None, None),
         Start::Failed(failure) => (State::Failed, None, Some(failure)),
     };
+    let rule = to.priority.as_ref().filter(|_| record.priority.is_none() && failure.is_none());
+    let priority = rule.map(|rule| rule.apply(record.key.as_deref(), &record.payload, now)).transpose();
+    // It fails at its turn, so that its key, its case and `on_failed` see a failure like any other.
+    let mistake = priority.as_ref().err().map(|error| format!("its priority cannot be worked out: {error}"));
     Ticket {
         id,
+        priority: record.priority.or(priority.ok().flatten()).unwrap_or_default(),
         kind: to.kind,
         queue: to.queue.clone(),
         lane: to.lane,
@@ -189,7 +205,7 @@ fn ticket(id: RecordId, to: &Destination, record: NewRecord, now: Time) -> Ticke
         claim: None,
         holds_key: false,
         cancel: None,
-        error: failure.as_ref().map(|failure| storable(&failure.error)),
+        error: failure.as_ref().map(|failure| &failure.error).or(mistake.as_ref()).map(|error| storable(error)),
         cause: failure.map(|failure| failure.cause),
         note: None,
         after_case,

@@ -9,15 +9,17 @@ pub mod cancel;
 pub(super) mod enqueue;
 pub mod failures;
 pub(super) mod line;
+pub(super) mod locate;
 pub mod outputs;
 pub mod overtaking;
+pub(super) mod priority;
 pub mod replays;
 pub mod requeues;
 pub mod search;
 pub(super) mod ticket;
 pub(super) mod transaction;
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 
 use self::enqueue::TICKET_WEIGHT;
 use super::{Ticket, counters::tallies::Tally};
@@ -101,14 +103,16 @@ pub async fn chain(tx: &mut Tx, id: RecordId) -> store::Result<(Option<String>, 
 
 /// The running records of these groups, steps among them, each with its case.
 pub async fn running(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<(Ticket, Option<CaseId>)>> {
-    let running = tallies.iter().filter(|tally| tally.state == State::Running && tally.present > 0);
-    let queues = BTreeSet::from_iter(running.map(|tally| &tally.queue));
-    let select = format!(
-        "SELECT {}, r.case_id FROM @rows CROSS JOIN bq_tickets t CROSS JOIN bq_records r
-         WHERE t.queue = v.queue AND t.state = 'running' AND r.id = t.id",
-        Ticket::COLUMNS
-    );
-    tx.all(sql!(select).with(rows!(queues, |queue| { queue: queue }))).await
+    let tickets = locate::running(tx, tallies).await?;
+    Ok(with_origins(tx, tickets).await?.into_iter().map(|(ticket, case, _)| (ticket, case)).collect())
+}
+
+/// Each with its case, and the time at which it was queued.
+async fn with_origins(tx: &mut Tx, tickets: Vec<Ticket>) -> store::Result<Vec<(Ticket, Option<CaseId>, Time)>> {
+    let select = sql!("SELECT r.id, r.case_id, r.created_at FROM @rows CROSS JOIN bq_records r WHERE r.id = v.id");
+    let found: Vec<(RecordId, (_, _))> = tx.all(select.with(rows!(&tickets, |ticket| { id: ticket.id }))).await?;
+    let mut found = HashMap::<_, _>::from_iter(found);
+    Ok(tickets.into_iter().filter_map(|ticket| found.remove(&ticket.id).map(|(case, at)| (ticket, case, at))).collect())
 }
 
 /// When the oldest record that a case still has was queued.
@@ -187,12 +191,10 @@ pub async fn lanes(tx: &mut Tx, ids: impl IntoIterator<Item = RecordId>) -> stor
 
 /// For the first record of each group that waits or runs: its state, when it was queued, and when it last changed.
 pub async fn firsts(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<(QueueName, State, Time, Time)>> {
-    let wanted =
-        tallies.iter().filter(|tally| (tally.state.is_waiting() || tally.state == State::Running) && tally.present > 0);
-    let select = "SELECT v.queue, v.state, r.created_at, (SELECT updated_at FROM bq_tickets WHERE id = r.id)
-                  FROM @rows CROSS JOIN bq_records r WHERE r.id = (SELECT t.id FROM bq_tickets t
-                  WHERE t.queue = v.queue AND t.state = v.state AND t.lane BETWEEN v.lane AND v.lane ORDER BY t.lane, t.id LIMIT 1)";
-    tx.all(sql!(select).with(rows!(wanted, |tally| { queue: tally.queue, state: tally.state, lane: tally.lane }))).await
+    let groups = locate::groups(tallies, |tally| tally.state.is_waiting() || tally.state == State::Running);
+    let tickets = locate::first(tx, &groups, 1).await?;
+    let first = |(ticket, _, queued_at): (Ticket, _, _)| (ticket.queue, ticket.state, queued_at, ticket.updated_at);
+    Ok(with_origins(tx, tickets).await?.into_iter().map(first).collect())
 }
 
 /// How many of a case's first `max` records are in each state.
@@ -205,7 +207,7 @@ pub async fn states_in(tx: &mut Tx, case: CaseId, max: i64) -> store::Result<Vec
 /// The cases that a queue's latest `max` failed records came from, and how many from each.
 pub async fn failed_by_case(tx: &mut Tx, queue: &QueueName, max: i64) -> store::Result<Vec<(CaseId, i64)>> {
     let select = "SELECT r.case_id, count(*) FROM (SELECT id FROM bq_tickets WHERE queue = $1 AND state = 'failed'
-                      AND lane = 0 ORDER BY id DESC LIMIT $2) t
+                      AND lane = 0 ORDER BY id + 0 DESC LIMIT $2) t
                   CROSS JOIN bq_records r WHERE r.id = t.id AND r.case_id || '' <> '' GROUP BY r.case_id";
     tx.all(sql!(select, queue, max)).await
 }

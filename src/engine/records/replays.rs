@@ -31,9 +31,10 @@ pub(super) async fn make(tx: &mut EngineTx, mut originals: &[Ticket], same_key: 
                 ..Destination::new(alike[0].ticket.queue.clone(), RecordKind::Message)
             };
             let replays = alike.iter().map(|original| {
-                let Ticket { id, key, kind, edits, .. } = &original.ticket;
+                let Ticket { id, key, kind, edits, priority, .. } = &original.ticket;
                 NewRecord {
                     start: Start::Parked,
+                    priority: priority.if_set(),
                     came_from: Some(*id),
                     replay: Some(if same_key { Replay::SameKey(*id, *edits) } else { Replay::NewKey }),
                     // Any other kind of case counts its records against its rows.

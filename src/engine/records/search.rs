@@ -4,8 +4,12 @@ use std::collections::BTreeSet;
 
 use strum::IntoEnumIterator;
 
+use super::locate;
 use crate::{
-    engine::counters::tallies::{self, Tally},
+    engine::counters::{
+        ranges::IdRanges,
+        tallies::{self, Tally},
+    },
     model::{Direction, Paging, QueueName, RecordFilter, RecordId, RecordKind, State, Status, error_shape},
     store::{self, Sql, Tx, rows, sql},
 };
@@ -21,7 +25,8 @@ enum IndexRange {
     Key,
     Case,
     FailedWithCause,
-    State(QueueName, State, i64),
+    /// With its lane and, where they are known, the lowest and the highest id.
+    State(QueueName, State, i64, Option<(i64, i64)>),
 }
 
 pub async fn ids(tx: &mut Tx, filter: &RecordFilter, paging: Paging<RecordId>) -> store::Result<Vec<RecordId>> {
@@ -103,9 +108,13 @@ async fn runs(tx: &mut Tx, filter: &RecordFilter) -> store::Result<BTreeSet<Inde
         RecordFilter { case: Some(case), .. } if !by_state || !case.kind.has_lane() => IndexRange::Case,
         RecordFilter { queue: None, .. } if !by_state => IndexRange::All,
         _ => {
-            let tallies = tallies::all(tx).await?.into_iter().filter(|tally| fits(filter, tally));
-            let runs: BTreeSet<_> =
-                tallies.map(|tally| IndexRange::State(tally.queue, tally.state, tally.lane)).collect();
+            let tallies = tallies::all(tx).await?;
+            let groups = locate::groups(&tallies, |_| true);
+            let run = |Tally { queue, lane, state, .. }: &Tally| {
+                let ids = groups.get(&(queue, *lane, *state)).and_then(IdRanges::bounds);
+                IndexRange::State(queue.clone(), *state, *lane, ids)
+            };
+            let runs: BTreeSet<_> = tallies.iter().filter(|tally| fits(filter, tally)).map(run).collect();
             if runs.len() <= MAX_RUNS {
                 return Ok(runs);
             }
@@ -141,11 +150,20 @@ fn statement(run: &IndexRange, filter: &RecordFilter, paging: Paging<RecordId>) 
             let (bounds, order) = bounded("t.cause", select.parameter(&filter.cause), "t.id");
             (by_tickets, (format!("t.state = 'failed' AND {bounds}"), order))
         }
-        IndexRange::State(queue, state, lane) => {
-            let (bounds, order) = bounded("t.lane", select.parameter(lane), "t.id");
+        IndexRange::State(queue, state, lane, ids) => {
+            let (low, high) = ids.unwrap_or((0, i64::MAX));
+            let (low, high) = match paging.after {
+                Some(after) if paging.order == Direction::Ascending => (low.max(after.0.saturating_add(1)), high),
+                Some(after) => (low, high.min(after.0.saturating_sub(1))),
+                None => (low, high),
+            };
+            let [lane, low, high] = [*lane, low, high].map(|number| select.parameter(number));
             let queue = select.parameter(queue);
             let state = select.parameter(state);
-            (by_tickets, (format!("t.queue = {queue} AND t.state = {state} AND {bounds}"), order))
+            let bounds = format!(
+                "t.queue = {queue} AND t.state = {state} AND t.lane = {lane} AND t.id + 0 BETWEEN {low} AND {high}"
+            );
+            (by_tickets, (bounds, "t.id + 0".into()))
         }
     };
     select.push(&format!("SELECT t.id FROM {tables} WHERE r.id = t.id AND {bounds} AND t.kind <> 'step'"));
@@ -219,7 +237,7 @@ mod tests {
             for (run, index) in [
                 (IndexRange::Case, "bq_records_by_case"),
                 (IndexRange::FailedWithCause, "bq_tickets_failed"),
-                (IndexRange::State("q".into(), State::Failed, 0), "bq_tickets_by_state"),
+                (IndexRange::State("q".into(), State::Failed, 0, None), "bq_tickets_by_state"),
             ] {
                 db.assert_uses(index, statement(&run, &filter, paging)).await;
             }

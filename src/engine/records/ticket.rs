@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use crate::{
-    model::{CASE_ENDED, CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Seen, State, Status, Time},
-    store::{self, DbRow, FromRow, Sql, Tx, rows, sql},
+    model::{
+        CASE_ENDED, CaseId, Cause, Priority, QueueName, RecordId, RecordKind, RequeueId, Seen, State, Status, Time,
+    },
+    store::{self, DbRow, Dialect, FromRow, Sql, Tx, rows, sql},
 };
 
 #[derive(Clone, Debug)]
@@ -16,6 +18,8 @@ pub struct Ticket {
     pub key: Option<String>,
     /// Its order within its key, where that is not its id.
     pub rank: Option<i64>,
+    /// Its own, or that of a more urgent record which waits behind it.
+    pub priority: Priority,
     /// Set `Blocked` to let it wait its turn: saving makes it `Ready` or `Delayed` if its turn has come.
     pub state: State,
     pub run_at: Option<Time>,
@@ -46,7 +50,7 @@ pub struct Ticket {
 }
 
 crate::model::proved_once!(Ticket: Send + Sync {
-    id, kind, queue, lane, key, rank, state, run_at, attempts, tries, crashes, edits, weight, claim, holds_key, cancel,
+    id, kind, queue, lane, key, rank, priority, state, run_at, attempts, tries, crashes, edits, weight, claim, holds_key, cancel,
     cause, error, note, after_case, requeue, deadline, updated_at, result, stored,
 });
 
@@ -73,11 +77,20 @@ impl Ticket {
     /// The columns that a ticket is read from, where `bq_tickets` is named `t`.
     pub const COLUMNS: &str = "t.id, t.kind, t.queue, t.lane, t.key, t.rank, t.state, t.run_at, t.attempts, t.tries, \
         t.crashes, t.claim, t.cause, t.error, t.note, t.after_case, t.requeue_id, t.deadline, t.updated_at, t.edits, \
-        t.place, t.cancel, t.weight";
+        t.place, t.cancel, t.weight, t.nice";
 
     /// The statement for the tickets `t` that meet this condition, which may end in an order and a limit.
     pub(in crate::engine) fn matching(condition: &str) -> String {
         format!("SELECT {} FROM bq_tickets t WHERE {condition}", Self::COLUMNS)
+    }
+
+    /// The statement for the tickets that a search finds for each of `@rows`. That starts `FROM bq_tickets l`.
+    pub(in crate::engine) fn for_each_row(search: &str, dialect: Dialect) -> String {
+        let tickets = match dialect {
+            Dialect::Sqlite => format!("bq_tickets t WHERE t.id IN (SELECT l.id {search})"),
+            Dialect::Postgres => format!("LATERAL (SELECT l.* {search}) AS t"),
+        };
+        format!("SELECT {} FROM @rows CROSS JOIN {tickets}", Self::COLUMNS)
     }
 
     pub fn by_ids(ids: impl IntoIterator<Item = RecordId>) -> Sql {
@@ -93,14 +106,10 @@ impl Ticket {
         state: State,
         limit: usize,
     ) -> store::Result<Vec<Ticket>> {
-        let select = Self::matching(&format!("{} LIMIT $4 + 0", Self::OLDEST_FIRST));
-        tx.all(sql!(select, queue, state, lane, limit)).await
+        // SQLite compiles a statement anew at each use if a bare parameter is its state or its limit.
+        let condition = "t.queue = $1 AND t.state = $2 || '' AND t.lane = $3 ORDER BY t.id + 0 LIMIT $4 + 0";
+        tx.all(sql!(Self::matching(condition), queue, state, lane, limit)).await
     }
-
-    /// Queue `$1`, state `$2`, lane `$3`. With `lane = $3`, PostgreSQL would be free to walk the primary key.
-    /// SQLite compiles a statement anew at each use if a bare parameter is its state or its limit.
-    pub const OLDEST_FIRST: &str =
-        "t.queue = $1 AND t.state = $2 || '' AND t.lane BETWEEN $3 AND $3 ORDER BY t.lane, t.id";
 
     pub fn seen(&self) -> Seen {
         Seen(self.id, self.state, self.attempts, self.edits)
@@ -188,6 +197,11 @@ impl Ticket {
         self.rank.unwrap_or(self.id.0)
     }
 
+    /// Where it stands among the ready records of its lane.
+    pub(in crate::engine) fn turn(&self) -> (i64, i64) {
+        (-self.priority.0, self.id.0)
+    }
+
     /// The key in whose line it stands. A lane's keys are distinct, so only lane 0 has lines.
     pub(in crate::engine) fn line(&self) -> Option<&str> {
         self.key.as_deref().filter(|_| self.lane == 0)
@@ -206,7 +220,7 @@ impl FromRow for Ticket {
         let (state, run_at, attempts, tries, crashes, claim) = FromRow::from_row(row)?;
         let cause: Option<Cause> = row.take()?;
         let (error, note, after_case, requeue, deadline, updated_at) = FromRow::from_row(row)?;
-        let (edits, place, cancel, weight): (_, Option<i64>, _, i64) = FromRow::from_row(row)?;
+        let (edits, place, cancel, weight, nice): (_, Option<i64>, _, i64, i64) = FromRow::from_row(row)?;
         let stored = Some(StoredTicket { state, cause: cause.clone(), claim });
         Ok(Self {
             id,
@@ -215,6 +229,7 @@ impl FromRow for Ticket {
             lane,
             key,
             rank,
+            priority: Priority(-nice),
             state,
             run_at,
             attempts,

@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 
 use super::ticket::StoredTicket;
 use crate::{
-    engine::{Ticket, cases::signals, counters::tallies::Ledger},
+    engine::{Ticket, cases::signals, counters::ledger::Ledger},
     model::{QueueName, RecordKind, RequeueId, State},
     store::{self, Db, Lock, Signal, StoreError, Tx, rows, sql},
 };
@@ -37,15 +37,18 @@ pub struct EngineTx {
     pub(in crate::engine) ledger: Ledger,
     /// The queue whose worker this is. It goes on to claim, so what it makes ready there needs no signal.
     pub(in crate::engine) settling: Option<QueueName>,
+    /// The [turn](Ticket::turn) of each record that it has made ready there.
+    pub(in crate::engine) readied: Vec<(i64, i64)>,
     /// Completed, failed again and skipped.
     receipts: BTreeMap<RequeueId, [i64; 3]>,
 }
 
-crate::model::proved_once!(EngineTx: Send { tx, ledger, settling, receipts });
+crate::model::proved_once!(EngineTx: Send { tx, ledger, settling, readied, receipts });
 
 impl EngineTx {
     pub async fn begin(db: &Db) -> store::Result<Self> {
-        Ok(Self { tx: db.write().await?, ledger: Ledger::default(), settling: None, receipts: BTreeMap::new() })
+        let tx = db.write().await?;
+        Ok(Self { tx, ledger: Ledger::default(), settling: None, readied: Vec::new(), receipts: BTreeMap::new() })
     }
 
     /// Take this before loading the tickets that are to be saved.
@@ -67,6 +70,7 @@ impl EngineTx {
                 State::Ready if self.settling.as_ref() != Some(&ticket.queue) => {
                     self.tx.signal(Signal::Ready(ticket.queue.clone()))
                 }
+                State::Ready => self.readied.push(ticket.turn()),
                 State::Delayed => self.tx.signal(Signal::Changed),
                 _ => {}
             }
@@ -74,9 +78,9 @@ impl EngineTx {
         let new = rows!(tickets.iter().filter(|t| t.stored.is_none()), |t| {
             id: t.id, kind: t.kind, queue: t.queue, lane: t.lane, key: t.key, rank: t.rank, place: t.place(),
             state: t.state, run_at: t.run_at, attempts: t.attempts, cause: t.cause, error: t.error,
-            after_case: t.after_case, deadline: t.deadline, weight: t.weight,
+            after_case: t.after_case, deadline: t.deadline, weight: t.weight, nice: -t.priority.0,
         });
-        let columns = "id, kind, queue, lane, key, rank, place, state, run_at, attempts, cause, error, after_case, deadline, weight";
+        let columns = "id, kind, queue, lane, key, rank, place, state, run_at, attempts, cause, error, after_case, deadline, weight, nice";
         let insert = format!(
             "INSERT INTO bq_tickets ({columns}, tries, crashes, updated_at) SELECT {columns}, 0, 0, $1 FROM @rows"
         );
@@ -85,15 +89,20 @@ impl EngineTx {
         let changed: Vec<_> = tickets.iter().filter_map(|t| Some((t, t.stored.as_ref()?))).collect();
         let update =
             "UPDATE bq_tickets AS t SET place = v.place, state = v.state, run_at = v.run_at, attempts = v.attempts,
-                tries = v.tries, crashes = v.crashes, claim = NULL, cancel = NULL, cause = v.cause, error = v.error, note = v.note,
+                tries = v.tries, crashes = v.crashes, claim = NULL, reach = NULL, cancel = NULL, cause = v.cause, error = v.error, note = v.note,
                 after_case = v.after_case, requeue_id = v.requeue_id, updated_at = $1,
+                nice = CASE WHEN v.nice < t.nice THEN v.nice ELSE t.nice END,
+                rejoined = CASE WHEN t.place IS NULL AND v.place IS NOT NULL THEN 1 ELSE t.rejoined END,
                 result = CASE WHEN v.claim IS NULL AND v.attempts = t.attempts THEN t.result ELSE v.result END
             FROM @rows WHERE t.id = v.id AND t.state || '' = v.was AND coalesce(t.claim, 0) = coalesce(v.claim, 0)
-                AND t.edits = v.edits";
+                AND t.edits = v.edits AND t.updated_at = coalesce(v.read_at, t.updated_at)";
+        // A ready record that ran under another's claim may have lost its turn meanwhile, and had it back.
+        let is_unclaimed = |stored: &StoredTicket| self.settling.is_some() && stored.state == State::Ready;
         let rows = rows!(&changed, |(t, stored)| {
             id: t.id, was: stored.state, claim: stored.claim, edits: t.edits, place: t.place(), state: t.state, run_at: t.run_at,
             attempts: t.attempts, tries: t.tries, crashes: t.crashes, cause: t.cause, error: t.error, note: t.note,
             after_case: t.after_case, requeue_id: t.requeue, result: t.result.as_ref().map(|result| &result.kept),
+            nice: -t.priority.0, read_at: is_unclaimed(stored).then_some(t.updated_at),
         });
         if self.tx.execute(sql!(update, now).with(rows)).await? != changed.len() {
             return Err(Stale.into());

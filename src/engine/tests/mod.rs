@@ -1,8 +1,10 @@
 //! The guarantees, on both databases: against a simple model, and on running nodes.
 
+mod compaction;
 mod model;
 mod nodes;
 mod onward;
+mod reach;
 
 use std::{
     sync::{Arc, Mutex},
@@ -14,15 +16,21 @@ use async_trait::async_trait;
 
 use super::{
     cluster::{nodes::Identity, stops},
-    counters::tallies::{self, Tally},
+    counters::{
+        ranges::IdRanges,
+        tallies::{self, Tally},
+    },
+    limits::Permits,
     maintenance::{prune, verify},
     records::{
         bulk::{self, BulkAction, BulkOperation},
-        failures, line, overtaking, transaction,
+        failures, line, locate, overtaking, transaction,
     },
     workers::{
-        claim::{self, Claim},
-        dispatch, settle,
+        claim::{self, Claim, Claimer},
+        dispatch,
+        front::{Front, Stretch},
+        settle,
     },
     *,
 };
@@ -46,7 +54,7 @@ impl Handler for Script {
         10
     }
 
-    fn followers(&self, _: &[Claimed]) -> usize {
+    fn followers(&self, _: &Claimed, _: usize) -> usize {
         5
     }
 
@@ -101,7 +109,8 @@ async fn all_tallies(db: &Db) -> Vec<Tally> {
 }
 
 async fn take(db: &Db, lane: &Lane, number: i64, max: usize, alone: bool) -> Claim {
-    claim::claim(db, lane, number, max, alone, &mut Default::default()).await.unwrap()
+    let claimer = Claimer { lane, front: &Front::default(), permits: &Permits::new(db, QUEUE, DAY), number };
+    claimer.claim(db, max, alone, &mut Default::default()).await.unwrap()
 }
 
 async fn states(db: &Db) -> Vec<State> {
@@ -214,14 +223,28 @@ async fn an_unparked_record_takes_its_turn_by_rank(db: Db) {
 
 async fn the_claim_and_the_promotion_read_the_front_of_an_index(db: Db) {
     db.fill_with_records().await;
-    db.assert_uses("bq_tickets_by_state", claim::statement(&lane(ONCE, &Arc::default()), 1, BATCH, db.now())).await;
+    db.run("UPDATE bq_tickets SET nice = id % 7 - 3 WHERE id % 2 = 0").await;
+    db.run("ANALYZE").await;
+    let lane = lane(ONCE, &Arc::default());
+    for (index, stretch) in [
+        ("bq_tickets_by_state", Stretch::Usual(1, 4000)),
+        ("bq_tickets_by_state", Stretch::Oldest(1, i64::MAX)),
+        ("bq_tickets_by_priority", Stretch::Urgent((-2, 0))),
+        ("bq_tickets_by_priority", Stretch::Low((1, 0))),
+    ] {
+        db.assert_uses(index, claim::statement(&lane, stretch, 1, 10, None, db.now())).await;
+    }
+    let groups = [((&lane.queue, 0, State::Ready), IdRanges::all())].into();
+    db.assert_uses("bq_tickets_by_state", locate::statement(&groups, 10, db.dialect())).await;
+    let keys = [("k3".to_owned(), 1)].into();
+    db.assert_uses("bq_tickets_rejoined", line::fronts(&lane.queue, &keys, false)).await;
     let deadlines = failures::key_deadlines(&QUEUE.into(), RecordKind::Visa, &[("k4".into(), None)]);
     db.assert_uses("bq_tickets_failed_by_key", deadlines).await;
     let now = db.now();
     let cutoffs = maintenance::retention::Cutoffs { now, usual: now, latest: now, has_own: true };
     db.assert_uses("bq_cases_resolved", prune::old_cases(cutoffs, now - DAY, now)).await;
-    db.assert_uses("bq_tickets_in_line", line::behind(&QUEUE.into(), &["k3"].into(), 5, db.dialect())).await;
-    db.assert_uses("bq_tickets_in_line", line::fronts(&QUEUE.into(), &["k3".to_owned()].into(), true)).await;
+    db.assert_uses("bq_tickets_in_line", line::behind(&QUEUE.into(), &keys, 5, db.dialect())).await;
+    db.assert_uses("bq_tickets_in_line", line::fronts(&QUEUE.into(), &keys, true)).await;
     db.assert_uses("bq_tickets_in_line", line::unpark_in_order(&QUEUE.into(), &[RecordId(3)].into(), db.now())).await;
 }
 

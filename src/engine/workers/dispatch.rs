@@ -1,6 +1,9 @@
 //! Waking workers, and letting records go when what they waited for has come.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use tokio::{
@@ -17,6 +20,7 @@ use crate::{
 
 /// Signals can be lost, so ready records are also looked for this often. On SQLite every commit is noticed.
 const POLL: Duration = Duration::from_secs(1);
+const EARLIEST: Time = Time(i64::MIN);
 const MIN_PAUSE: Duration = Duration::from_millis(10);
 
 pub(in crate::engine) async fn dispatch(db: Db, workers: watch::Receiver<Vec<Arc<Worker>>>) {
@@ -35,15 +39,16 @@ pub(in crate::engine) async fn dispatch(db: Db, workers: watch::Receiver<Vec<Arc
         }
     };
     let longest = if db.dialect() == store::Dialect::Sqlite { SLEEP } else { POLL };
-    let look = async || {
+    let mut timers = TimerSearch::default();
+    let mut look = async || {
         let mut tx = db.read().await?;
-        for tally in tallies::all(&mut tx).await?.iter().filter(|tally| tally.state == State::Ready) {
+        for tally in tallies::in_state(&mut tx, State::Ready).await? {
             wake(&tally.queue);
         }
-        let next = next_due(&mut tx).await?;
+        let next = timers.next(&mut tx).await?;
         drop(tx);
-        if next.is_some_and(|next| next <= db.now()) {
-            release_due(&db).await?;
+        if let Some(from) = next.filter(|next| *next <= db.now()) {
+            release_due_from(&db, from).await?;
         }
         anyhow::Ok(next.map_or(longest, |next| next.since(db.now()).min(longest)))
     };
@@ -56,13 +61,47 @@ pub(in crate::engine) async fn dispatch(db: Db, workers: watch::Receiver<Vec<Arc
     tokio::join!(relay, poll, db.relay_signals());
 }
 
+/// Finds the time of the next delayed record. While anything holds a snapshot, PostgreSQL keeps those that have been let
+/// go at the start of their index. A search from there is then made only now and then, and the others start near the
+/// present.
+#[derive(Default)]
+struct TimerSearch {
+    /// Where the next search starts, and until when that holds.
+    shortcut: Option<(Time, Instant)>,
+}
+
+impl TimerSearch {
+    /// For a transaction that has set a time and is slow to commit.
+    const OVERLAP: Duration = Duration::from_secs(2);
+    /// The searches from the start take at most one part in so many of the time.
+    const SHARE: u32 = 20;
+
+    async fn next(&mut self, tx: &mut Tx) -> store::Result<Option<Time>> {
+        let started = Instant::now();
+        let shortcut = self.shortcut.filter(|(_, until)| started < *until);
+        let next = next_due_from(tx, shortcut.map_or(EARLIEST, |(from, _)| from)).await?;
+        let until = shortcut.map_or_else(|| started + started.elapsed() * Self::SHARE, |(_, until)| until);
+        let recent = tx.now() - Self::OVERLAP;
+        self.shortcut = Some((next.map_or(recent, |next| next.min(recent)), until));
+        Ok(next)
+    }
+}
+
 pub(in crate::engine) async fn next_due(tx: &mut Tx) -> store::Result<Option<Time>> {
-    tx.one(sql!("SELECT min(run_at) FROM bq_tickets WHERE state = 'delayed'")).await
+    next_due_from(tx, EARLIEST).await
+}
+
+async fn next_due_from(tx: &mut Tx, from: Time) -> store::Result<Option<Time>> {
+    tx.one(sql!("SELECT min(run_at) FROM bq_tickets WHERE state = 'delayed' AND run_at >= $1", from)).await
 }
 
 pub(in crate::engine) async fn release_due(db: &Db) -> Result<usize> {
-    let select = Ticket::matching("state = 'delayed' AND run_at <= $1 ORDER BY run_at LIMIT $2");
-    release(db, sql!(select, db.now(), BATCH)).await
+    release_due_from(db, EARLIEST).await
+}
+
+async fn release_due_from(db: &Db, from: Time) -> Result<usize> {
+    let select = Ticket::matching("state = 'delayed' AND run_at BETWEEN $1 AND $2 ORDER BY run_at LIMIT $3");
+    release(db, sql!(select, from, db.now(), BATCH)).await
 }
 
 async fn release(db: &Db, select: Sql) -> Result<usize> {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     config::CaseHandler,
-    engine::{EngineTx, Given, Stale, Ticket},
+    engine::{EngineTx, Given, Stale, Ticket, limits::Permit},
     model::{CaseId, Cause, EXPRESSION_ERROR, Excess, Provenance, RecordId, Replay, State, Time},
     rules::ExpressionError,
     sandbox::StubFailure,
@@ -34,11 +34,16 @@ pub trait Handler: Send + Sync {
         false
     }
 
-    /// How many more records of each key it takes along with these, which spares them their claims. They come after the
+    /// How many more records of each key it takes along with `count` others, which spares them their claims. They come after the
     /// claimed ones, in order. After a key's failure, it must answer the rest of that key with [`Outcome::Later`] or not
     /// at all. Nothing keeps an operator from changing a follower meanwhile, so its effects must be in [`Work::tx`].
-    fn followers(&self, _claimed: &[Claimed]) -> usize {
+    fn followers(&self, _first: &Claimed, _count: usize) -> usize {
         0
+    }
+
+    /// Whether all of its effects are in [`Work::tx`]. It may then get followers that are ready, and of other keys.
+    fn commits_with_outcomes(&self) -> bool {
+        false
     }
 
     /// Gives an outcome for each record, or for the first few: the rest are handed back untouched.
@@ -67,12 +72,15 @@ pub struct Claimed {
     /// From when it was due until it was taken.
     pub waited: Duration,
     pub transcript: Arc<Transcript>,
+    pub permit: Option<Arc<Permit>>,
+    /// The ready records that its claim reaches over.
+    pub reached: Option<Arc<[Ticket]>>,
 }
 
 impl Claimed {
     /// See [`Handler::followers`].
     pub fn is_follower(&self) -> bool {
-        self.ticket.state == State::Blocked
+        self.ticket.state != State::Running
     }
 
     /// As the one who did something.

@@ -11,8 +11,9 @@ use crate::{
     engine::{
         Apis, Handler,
         cluster::{stops::StopTarget, tunings::Tunings},
+        limits::{GroupLimits, NamedLimits},
     },
-    model::{Backoff, DAY, NodeId, OffHours, QueueName, Switch, Time, Tuning, Zone},
+    model::{Backoff, DAY, Limits, NodeId, OffHours, QueueName, Switch, Time, Zone},
     rules::Calendar,
 };
 
@@ -26,6 +27,10 @@ pub struct Policy {
     pub calendar: Option<(Arc<Calendar>, Zone)>,
     /// Records a second, over all nodes.
     pub rate: Option<f64>,
+    /// Over all nodes, and all of the queue's lanes.
+    pub max_running: Option<usize>,
+    /// The access group whose limits a record counts against from its claim on.
+    pub group: Option<GroupLimits>,
     pub breaker: Option<Breaker>,
     pub after_failure: AfterFailure,
 }
@@ -39,6 +44,8 @@ impl Policy {
         off_hours: None,
         calendar: None,
         rate: None,
+        max_running: None,
+        group: None,
         breaker: None,
         after_failure: AfterFailure::Continue,
     };
@@ -64,6 +71,8 @@ impl Policy {
             off_hours: config.off_hours.map(|hours| (hours, zone)),
             calendar: all.calendar(config.calendar.as_ref()).map(|calendar| (calendar.clone().into(), zone)),
             rate: config.rate,
+            max_running: config.max_running,
+            group: self.group,
             breaker: config.breaker,
             after_failure: config.after_failure(),
         }
@@ -74,7 +83,21 @@ impl Policy {
     }
 
     pub(super) fn is_throttled(&self) -> bool {
-        self.rate.is_some() || self.breaker.is_some()
+        let is_shared = self.group.as_ref().is_some_and(|group| group.limits != Limits::NONE);
+        self.limits() != Limits::NONE || is_shared || self.breaker.is_some()
+    }
+
+    /// Its own.
+    pub fn limits(&self) -> Limits {
+        Limits { rate: self.rate, max_running: self.max_running }
+    }
+
+    pub fn under(mut self, tunings: &Tunings, queue: &QueueName) -> Self {
+        Limits { rate: self.rate, max_running: self.max_running } = self.limits().under(tunings.of(queue, 0));
+        if let Some(group) = &mut self.group {
+            group.limits = group.under(tunings).limits;
+        }
+        self
     }
 
     /// When `work` would be done if it ran in the open hours alone.
@@ -109,9 +132,25 @@ impl Lane {
         Self { queue, number: 0, policy, handler, stops }
     }
 
+    pub fn under(&self, tunings: &Tunings) -> Self {
+        Self { policy: self.policy.clone().under(tunings, &self.queue), ..self.clone() }
+    }
+
     /// Its name among a node's troubles.
     pub fn title(queue: &QueueName, number: i64) -> String {
-        if number == 0 { format!("queue {queue}") } else { format!("queue {queue}, lane {number}") }
+        NamedLimits::of_lane(queue, number, Limits::NONE).name
+    }
+
+    /// Each lane has a rate of its own.
+    pub(super) fn limits(&self) -> Vec<NamedLimits> {
+        let Policy { rate, max_running, ref group, .. } = self.policy;
+        let named = |lane, rate, max_running| NamedLimits::of_lane(&self.queue, lane, Limits { rate, max_running });
+        let mut all = match self.number {
+            0 => vec![named(0, rate, max_running)],
+            lane => vec![named(lane, rate, None), named(0, None, max_running)],
+        };
+        all.extend(group.iter().map(|group| NamedLimits::of_group(&group.name, group.limits)));
+        all
     }
 }
 
@@ -124,9 +163,7 @@ pub trait Lanes: Send + Sync {
 #[async_trait]
 impl Lanes for Lane {
     async fn lanes(&self, _: NodeId, tunings: &Tunings) -> Result<Vec<Lane>> {
-        let mut lane = self.clone();
-        lane.policy.rate = Tuning::limit(tunings.of(&self.queue, 0), self.policy.rate);
-        Ok(vec![lane])
+        Ok(vec![self.under(tunings)])
     }
 }
 

@@ -4,12 +4,13 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use anyhow::Result;
 
-use super::throttle::{self, Throttle};
+use super::breaker::{self, BreakerState};
 use crate::{
     config::AfterFailure,
     engine::{
         Claimed, EngineTx, Failure, Lane, Outcome, Policy, Ticket,
-        records::{cancel, outputs},
+        counters::tallies,
+        records::{cancel, locate, outputs},
     },
     model::{CRASHED, Cause, QueueName, RecordId, State, Time, counted, storable},
     store::{self, Db, Lock, rows, sql},
@@ -34,22 +35,22 @@ pub(in crate::engine) async fn settle(
     let now = tx.now();
     tx.lock_lane(&lane.queue, lane.number, Lock::Shared).await?;
     tx.settling = Some(lane.queue.clone());
-    let mut throttle = if lane.policy.breaker.is_some() { Some(Throttle::lock(tx, lane).await?) } else { None };
+    let read = BreakerState::lock(tx, lane).await?;
+    let mut breaker = read;
     let mut records = records.to_vec();
     let mut attempts = Vec::new();
     for (at, Claimed { ticket, .. }) in records.iter_mut().enumerate() {
         ticket.state = State::Blocked;
         let Some(outcome) = outcomes.get(at) else { continue };
         // While the breaker is open, a failure is the outage's and not the record's.
-        let excused = throttle.as_ref().is_some_and(Throttle::is_open);
-        attempts.extend(apply(ticket, outcome, &lane.policy, excused, now));
-        throttle.iter_mut().for_each(|throttle| throttle.settled(outcome, lane, now));
+        attempts.extend(apply(ticket, outcome, &lane.policy, breaker.is_open(), now));
+        if lane.policy.breaker.is_some() {
+            breaker.settled(outcome, lane, now);
+        }
     }
-    if let Some(throttle) = throttle {
-        throttle.save(tx, lane).await?;
-    }
+    breaker.save(tx, lane, read).await?;
     if let Some(wait) = outcomes.iter().filter_map(asked_wait).max() {
-        throttle::pause(tx, lane, now + wait).await?;
+        breaker::pause(tx, lane, now + wait).await?;
     }
     cancel::heed(tx, records.iter_mut().map(|record| &mut record.ticket)).await?;
     log(tx, node, &attempts).await?;
@@ -153,14 +154,19 @@ impl Claims {
 
 /// Puts running records back in their lines, and charges no attempt.
 pub(in crate::engine) async fn hand_back(db: &Db, queue: &QueueName, claims: &Claims) -> Result<()> {
-    let select = Ticket::matching("t.queue = $1 AND t.state = 'running' AND t.claim BETWEEN $2 AND $3 ORDER BY t.lane");
-    let select = sql!(select, queue, claims.numbers.start(), claims.numbers.end());
     let mut tx = EngineTx::begin(db).await?;
-    for ticket in tx.all::<Ticket>(select.clone()).await? {
-        tx.lock_lane(queue, ticket.lane, Lock::Exclusive).await?;
+    let mut tallies = tallies::in_state(&mut tx, State::Running).await?;
+    tallies.retain(|tally| tally.queue == *queue);
+    let is_wanted = |ticket: &Ticket| {
+        ticket.claim.is_some_and(|claim| claims.numbers.contains(&claim))
+            && claims.only.as_ref().is_none_or(|own| own.contains(&ticket.id))
+    };
+    let running = locate::running(&mut tx, &tallies).await?;
+    let mut tickets = tx.lock_tickets(Ticket::by_ids(running.iter().filter(|t| is_wanted(t)).map(|t| t.id))).await?;
+    tickets.retain(is_wanted);
+    if claims.crashed.is_some() {
+        tickets.extend(reached_by(&mut tx, &tickets).await?);
     }
-    let mut tickets: Vec<Ticket> = tx.all(select).await?;
-    tickets.retain(|ticket| claims.only.as_ref().is_none_or(|own| own.contains(&ticket.id)));
     for ticket in &mut tickets {
         ticket.state = State::Blocked;
         ticket.crashes += u32::from(claims.crashed.is_some());
@@ -171,4 +177,18 @@ pub(in crate::engine) async fn hand_back(db: &Db, queue: &QueueName, claims: &Cl
     }
     tx.save(tickets).await?;
     Ok(tx.commit().await?)
+}
+
+/// The records that ran under the claims of these.
+async fn reached_by(tx: &mut EngineTx, claimed: &[Ticket]) -> store::Result<Vec<Ticket>> {
+    let select = format!(
+        "SELECT {} FROM @rows CROSS JOIN bq_tickets c CROSS JOIN bq_tickets t WHERE c.id = v.id AND c.reach + 0 IS NOT NULL
+         AND t.queue = c.queue AND t.state = 'ready' AND t.lane = c.lane AND t.id + 0 BETWEEN c.id AND c.reach",
+        Ticket::COLUMNS
+    );
+    let mut reached: Vec<Ticket> = tx.all(sql!(select).with(rows!(claimed, |ticket| { id: ticket.id }))).await?;
+    // One claim may reach across another.
+    reached.sort_by_key(|ticket| ticket.id);
+    reached.dedup_by_key(|ticket| ticket.id);
+    Ok(reached)
 }

@@ -2,7 +2,6 @@
 
 use std::{
     borrow::Cow,
-    collections::BTreeSet,
     panic::AssertUnwindSafe,
     sync::{Arc, atomic::AtomicUsize},
     time::{Duration, Instant},
@@ -14,7 +13,8 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    claim::{Claim, claim, claim_next, with_payloads},
+    claim::{Claim, Claimer, with_payloads},
+    front::Front,
     group_commit::GroupCommit,
     memory::{self, Reservation},
     settle::{Claims, MAX_CRASHES, hand_back, settle, warn_of_failures},
@@ -24,12 +24,13 @@ use crate::{
         Apis, Claimed, EngineTx, Failure, Lane, Outcome, Stale, Work,
         cluster::nodes::{HeldClaim, Identity},
         is_our_fault,
+        limits::Permits,
         records::{
             cancel::{self, Looks, Notes},
             line,
         },
     },
-    model::{CRASHED, RecordId, check_structure},
+    model::{CRASHED, EXPRESSION_ERROR, RecordId, check_structure},
     store::{Dialect, StoreError},
 };
 
@@ -56,6 +57,7 @@ pub(super) struct LaneState {
     claims: GroupCommit<(), SharedClaim>,
     settlings: GroupCommit<Handled, Option<SharedClaim>>,
     looks: Looks,
+    front: Front,
     /// How many threads are at it.
     pub threads: AtomicUsize,
 }
@@ -64,7 +66,13 @@ impl LaneState {
     /// On PostgreSQL, one settling's round trips leave time for another.
     pub fn new(dialect: Dialect) -> Self {
         let settlings = GroupCommit::new(if dialect == Dialect::Postgres { 2 } else { 1 });
-        Self { claims: GroupCommit::new(1), settlings, looks: GroupCommit::new(1), threads: 0.into() }
+        Self {
+            claims: GroupCommit::new(1),
+            settlings,
+            looks: GroupCommit::new(1),
+            front: Front::default(),
+            threads: 0.into(),
+        }
     }
 }
 
@@ -73,6 +81,7 @@ pub(super) struct Turn<'a> {
     pub lane: &'a Lane,
     pub apis: Option<Apis>,
     pub shared: Arc<LaneState>,
+    pub permits: &'a Arc<Permits>,
     /// Whether the thread's next claim would be one record of this lane.
     pub goes_on: &'a (dyn Fn() -> bool + Sync),
     /// What was claimed for it as it settled.
@@ -82,6 +91,10 @@ pub(super) struct Turn<'a> {
 impl Turn<'_> {
     fn note(&self, record: Option<RecordId>, error: &dyn std::fmt::Display) {
         self.node.note_trouble(&Lane::title(&self.lane.queue, self.lane.number), record, error, TROUBLE_LASTS);
+    }
+
+    fn claimer(&self, number: i64) -> Claimer<'_> {
+        Claimer { lane: self.lane, front: &self.shared.front, permits: self.permits, number }
     }
 
     /// For what the next record needs before it may be claimed. `None` if it is time to look round.
@@ -113,7 +126,7 @@ impl Turn<'_> {
     pub async fn claim(&self, max: usize, alone: bool, reserved: Reservation) -> SharedClaim {
         let mut held = self.node.hold_claim();
         held.memory = reserved;
-        let claimed = claim(&self.node.db, self.lane, held.number, max, alone, &mut held.memory).await;
+        let claimed = self.claimer(held.number).claim(&self.node.db, max, alone, &mut held.memory).await;
         let held = Arc::new(held);
         match claimed {
             Ok(claimed) => (claimed, held),
@@ -131,18 +144,25 @@ impl Turn<'_> {
             self.note(None, &error);
             sleep(AFTER_OUTAGE).await;
         }
+        self.shared.front.forget();
     }
 
     /// One record's failure is its own: a batch that fails as a whole is tried again record by record.
     pub async fn work(&mut self, records: &[Claimed]) -> Result<()> {
         let mut reserved = Reservation::default();
-        let mut all = self.followers(records, &mut reserved).await?;
+        let all = self.with_followers(records, &mut reserved).await?;
         let has_cancel = records.iter().any(|record| record.ticket.cancel.is_some());
-        let is_batch = records.len() + all.len() > 1;
+        let is_batch = all.len() > 1;
         if is_batch && !has_cancel {
-            all.splice(..0, records.iter().cloned());
-            if self.attempt(&all).await?.is_none() {
-                return Ok(());
+            let reaches = records.iter().any(|record| record.reached.is_some());
+            match self.attempt(&all).await {
+                Ok(None) => return Ok(()),
+                // An operator may change the records that it only reaches over.
+                Err(error) if !(reaches && error.is::<Stale>()) => return Err(error),
+                _ => {
+                    self.shared.front.be_careful();
+                    self.shared.front.forget();
+                }
             }
         }
         for record in records.chunks(1) {
@@ -163,19 +183,32 @@ impl Turn<'_> {
     }
 
     /// After a crash there are none, since it may have been a follower's doing, and only a claim leaves a trace.
-    async fn followers(&self, claimed: &[Claimed], reserved: &mut Reservation) -> Result<Vec<Claimed>> {
-        let keys: BTreeSet<_> = claimed.iter().filter_map(|record| record.ticket.line()).collect();
-        let has_crashed = claimed.iter().any(|record| record.ticket.crashes > 0);
-        let max = self.lane.handler.followers(claimed);
-        if max == 0 || keys.is_empty() || has_crashed || self.lane.policy.is_throttled() {
-            return Ok(Vec::new());
+    async fn with_followers<'r>(
+        &self,
+        claimed: &'r [Claimed],
+        reserved: &mut Reservation,
+    ) -> Result<Cow<'r, [Claimed]>> {
+        let reached = claimed.first().and_then(|first| first.reached.as_deref()).unwrap_or_default();
+        let leaders = || claimed.iter().map(|record| &record.ticket).chain(reached);
+        let is_free = !self.lane.policy.is_throttled() && leaders().all(|ticket| ticket.crashes == 0);
+        let has_lines = leaders().any(|ticket| ticket.line().is_some());
+        let max = claimed.first().map_or(0, |first| self.lane.handler.followers(first, leaders().count()));
+        let max = if is_free && has_lines { max } else { 0 };
+        if max == 0 && reached.is_empty() {
+            return Ok(claimed.into());
         }
         let mut tx = self.node.db.read().await?;
-        let mut tickets = line::followers(&mut tx, &self.lane.queue, &keys, max).await?;
+        let mut tickets = reached.to_vec();
+        if max > 0 {
+            tickets.extend(line::followers(&mut tx, &self.lane.queue, leaders(), max).await?);
+        }
         let room = memory::room();
         let (count, weight) = memory::fitting(tickets.iter().map(|ticket| ticket.weight), room);
         tickets.truncate(if weight <= room && reserved.cover(weight) { count } else { 0 });
-        with_payloads(&mut tx, tickets).await
+        if tickets.len() < reached.len() {
+            self.shared.front.forget();
+        }
+        Ok(claimed.iter().cloned().chain(with_payloads(&mut tx, tickets).await?).collect())
     }
 
     /// Handles and settles; or rolls back, and gives the failure for which the records are to blame.
@@ -213,6 +246,9 @@ impl Turn<'_> {
         let outcomes = outcomes?;
         // A follower that got no answer has nothing to hand back.
         let kept = leaders(claimed).len().max(outcomes.len());
+        if kept < claimed.len() {
+            self.shared.front.forget();
+        }
         let mut records = Cow::from(claimed.get(..kept).unwrap_or(claimed));
         if !work.results.is_empty() {
             for Claimed { ticket, .. } in records.to_mut() {
@@ -238,6 +274,7 @@ impl Turn<'_> {
         stragglers.close();
         stragglers.wait().await;
         let later = Outcome::Later(self.node.db.now() + AFTER_OUTAGE * 2);
+        self.shared.front.forget();
         let records = leaders(records);
         let outcomes =
             records.iter().map(|record| notes.remove(&record.ticket.id).map_or(later.clone(), Outcome::Cancelled));
@@ -297,7 +334,8 @@ impl Turn<'_> {
         let lane = self.lane;
         let mut held = self.node.hold_claim();
         let settled = settle(&mut tx, lane, &self.node.name, records, outcomes).await?;
-        let next = claim_next(&mut tx, lane, held.number, wanted, &mut held.memory).await?;
+        let next = self.claimer(held.number).claim_next(&mut tx, wanted, &mut held.memory).await;
+        let next = next.inspect_err(|_| self.shared.front.forget())?;
         if let Err(error) = tx.commit().await.map_err(anyhow::Error::from) {
             if !next.is_empty() {
                 self.give_up(&error, Claims::one(held.number)).await;
@@ -326,10 +364,13 @@ impl Turn<'_> {
 }
 
 /// For a payload that an earlier release has stored, or that was kept as failed and is retried as it is. A handler would
-/// see null in its place.
+/// see null in its place. Also for a record whose priority could not be worked out, which has an error and no cause.
 fn unreadable(Claimed { ticket, payload, .. }: &Claimed) -> Option<Failure> {
     if let Err(excess) = check_structure(payload) {
         return Some(excess.into());
+    }
+    if let (None, Some(error)) = (&ticket.cause, &ticket.error) {
+        return Some(Failure::new(EXPRESSION_ERROR, error).for_good());
     }
     let is_doubtful = ticket.kind.has_unchecked_json() && payload.contains("\\u");
     let error = is_doubtful.then(|| serde_json::from_str::<serde_json::Value>(payload).err())??;

@@ -23,7 +23,7 @@ use super::{
     turn::{AFTER_OUTAGE, LaneState, SharedClaim, TROUBLE_LASTS, Turn},
 };
 use crate::{
-    engine::{Lane, Lanes, QueueSpec, cluster::nodes::Identity},
+    engine::{Lane, Lanes, QueueSpec, cluster::nodes::Identity, limits::Permits},
     model::{QueueName, Time, locked},
 };
 
@@ -44,6 +44,9 @@ pub(in crate::engine) struct Worker {
     usual_weight: AtomicUsize,
     /// By the address of the definition, which a reload changes, and the lane's number.
     shared: Mutex<HashMap<(usize, i64), Weak<LaneState>>>,
+    /// Those of the last round, so that they last from one to the next.
+    recent: Mutex<Vec<Arc<LaneState>>>,
+    permits: Arc<Permits>,
 }
 
 pub(in crate::engine) enum Round {
@@ -56,11 +59,13 @@ impl Worker {
         Self {
             node: node.clone(),
             name: spec.name.clone(),
+            permits: Permits::new(&node.db, spec.name.as_str(), node.timeout),
             spec: watch::Sender::new(spec),
             wake: Notify::new(),
             company: RwLock::new(()),
             usual_weight: 1.into(),
             shared: Mutex::default(),
+            recent: Mutex::default(),
         }
     }
 
@@ -117,11 +122,12 @@ impl Worker {
         let lanes = assigned.borrow().lanes.clone();
         let tunings = self.node.tunings.borrow().clone();
         let due = lanes.lanes(self.node.id, &tunings).await?;
-        for lane in &due {
+        let states = Vec::from_iter(due.iter().map(|lane| self.shared(&lanes, lane.number)));
+        locked(&self.recent).clone_from(&states);
+        for (lane, shared) in due.iter().zip(states) {
             if stop.is_cancelled() || assigned.has_changed()? {
                 break;
             }
-            let shared = self.shared(&lanes, lane.number);
             let apis = assigned.borrow().apis.clone();
             let stays = due.len() == 1 && lane.number == 0 && permits.is_none();
             let goes_on = &|| {
@@ -133,7 +139,15 @@ impl Worker {
             let allowed = if lane.number == 0 { usize::MAX } else { tuned.unwrap_or(self.usual_threads()) };
             let turn = match shared.threads.fetch_add(1, Relaxed) < allowed {
                 true => {
-                    let turn = Turn { node: &self.node, lane, apis, shared: shared.clone(), goes_on, next: None };
+                    let turn = Turn {
+                        node: &self.node,
+                        lane,
+                        apis,
+                        shared: shared.clone(),
+                        permits: &self.permits,
+                        goes_on,
+                        next: None,
+                    };
                     self.take(turn, stop).await
                 }
                 false => Round::Idle(Some(self.node.db.now() + LANE_IS_FULL)),
@@ -209,8 +223,9 @@ impl Worker {
         };
         let weight: usize = records.iter().map(|record| record.ticket.weight).sum();
         self.usual_weight.store(weight / records.len().max(1), Relaxed);
+        let is_full = records.len() == max || records.iter().any(|record| record.reached.is_some());
         // There may be more, for another thread.
-        if self.threads() > 1 && (records.len() == max || weight > memory::room() || turn.lane.number != 0) {
+        if self.threads() > 1 && (is_full || weight > memory::room() || turn.lane.number != 0) {
             self.wake.notify_one();
         }
         self.node.in_flight.send_modify(|count| *count += records.len());

@@ -11,7 +11,10 @@ use serde_json::Value;
 
 use crate::{
     config::{CallStep, HandlerKind},
-    engine::{BATCH, Failure, Handler, Outcome, Policy, Stale, Work},
+    engine::{
+        BATCH, Failure, Handler, Outcome, Policy, Stale, Work,
+        limits::{GateAnswer, Permit},
+    },
     flows::{
         case,
         identity::{StepId, is_same_input},
@@ -240,13 +243,14 @@ impl<'a> CallRound<'a> {
     /// Gives the fates of the first few, or of none if there were several and they failed together.
     async fn attempt(&self, asked: &[Asked], earlier: i64) -> Result<Vec<Fate>> {
         let Self { call, context, .. } = self;
-        if let RowSource::Run { case, .. } = self.source {
-            case::confirm(self.work.db(), case, context.attempt).await?;
-        }
+        let permits = self.wait_for_turn(asked).await?;
+        let asked = &asked[..permits.as_ref().map_or(asked.len(), Vec::len)];
         let usual = if context.is_live() { self.work.timeout() } else { Policy::USERS.timeout };
         let mut work = self.work.apart(call.config.timeout.unwrap_or(usual));
         let inputs = asked.iter().map(|asked| asked.input(context, earlier));
-        let answers = match call.handler.call(&mut work, &Vec::from_iter(inputs)).await {
+        let answers = call.handler.call(&mut work, &Vec::from_iter(inputs)).await;
+        drop(permits);
+        let answers = match answers {
             Ok(answers) => answers,
             Err(error) if error.is::<Stale>() || error.is::<StoreError>() || error.is::<case::Interrupted>() => {
                 return Err(error);
@@ -267,6 +271,26 @@ impl<'a> CallRound<'a> {
             work.checkpoint().await?;
         }
         Ok(fates)
+    }
+
+    /// Returns when the access group's limits let the first few start, and the run still wants them.
+    async fn wait_for_turn(&self, asked: &[Asked]) -> Result<Option<Vec<Permit>>> {
+        loop {
+            let answer = match self.call.handler.gate() {
+                Some(gate) => Some(gate.enter(asked.len()).await?),
+                None => None,
+            };
+            if let RowSource::Run { case, .. } = self.source {
+                case::confirm(self.work.db(), case, self.context.attempt).await?;
+            }
+            match (answer, asked.first()) {
+                (Some(GateAnswer::Open(permits)), _) => return Ok(Some(permits)),
+                (Some(GateAnswer::Shut(_, why)), Some(first)) => {
+                    self.work.transcript(self.context.origins[first.at].id).doing(format!("waiting {why}"))
+                }
+                _ => return Ok(None),
+            }
+        }
     }
 
     /// What the journal is to have of an attempt, and what becomes of its row.

@@ -51,7 +51,8 @@ impl CaseLook for UserDetail {
             .list(if self.basket.is_some() { "Actions" } else { "Events" }, &self.actions)
             .list("Need approval", &self.approve)
             .maybe("Goal", self.goal.map(|at| clock.full(at)))
-            .maybe("Deadline", self.deadline.map(|at| clock.full(at)));
+            .maybe("Deadline", self.deadline.map(|at| clock.full(at)))
+            .maybe("Priority", self.priority.if_set());
         sheet.maybe("Details", self.columns_in_words());
         // On the screen, the list beside the details has this.
         if sheet.is_printed {

@@ -21,7 +21,7 @@ use serde_json::Value;
 
 pub use self::scope::{Scope, suggestion};
 use self::{eval::IfAbsent, tree::Program};
-use crate::model::serde_as_text;
+use crate::model::{Priority, serde_as_text};
 
 #[derive(Clone)]
 pub struct Expression {
@@ -87,6 +87,11 @@ impl Expression {
 
     pub fn holds(&self, scope: &Scope) -> Result<bool, ExpressionError> {
         self.value(scope)?.as_bool().ok_or_else(|| self.error("its value is neither true nor false"))
+    }
+
+    pub fn priority(&self, scope: &Scope) -> Result<Priority, ExpressionError> {
+        let priority = self.value(scope)?.as_number().and_then(|number| number.as_str().parse().ok());
+        priority.ok_or_else(|| self.error(format!("a priority is {}", Priority::EXPECTED)))
     }
 
     pub fn error(&self, problem: impl ToString) -> ExpressionError {

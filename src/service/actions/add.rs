@@ -14,15 +14,15 @@ use super::{
 };
 use crate::{
     engine::{
-        BATCH, EngineTx, NewRecord,
+        BATCH, Destination, EngineTx, NewRecord,
         cases::AnyCase,
         records::{
             self,
-            additions::{self, AdditionPart, AdditionTerms},
+            additions::{self, AddedRecord, AdditionPart, AdditionTerms},
         },
     },
     files::{LineSpool, next_chunk},
-    model::{CaseId, JsonSize, MAX_PAYLOAD_BYTES, QueueName, RecordId, Time, counted, span},
+    model::{CaseId, JsonSize, MAX_PAYLOAD_BYTES, Priority, QueueName, RecordId, Time, counted, span},
     service::Service,
     store::acting,
 };
@@ -45,6 +45,9 @@ pub struct Addition {
     /// Not before this case is resolved
     #[arg(long, value_name = "CASE")]
     pub after: Option<CaseId>,
+    /// The higher goes first, in place of what the queue's `priority` gives
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub priority: Option<Priority>,
     /// Another access group that the queue allows
     #[arg(long, value_name = "G")]
     pub access_group: Option<String>,
@@ -77,8 +80,8 @@ impl Addition {
         self.payload == "-"
     }
 
-    /// The key and the payload, on one line. An error never quotes the payload.
-    fn check(&self, text: &str, mask: bool) -> Result<Vec<u8>> {
+    /// The record, on one line. An error never quotes the payload.
+    fn check(&self, text: &str, to: &Destination, now: Time) -> Result<Vec<u8>> {
         JsonSize::of(text).check().context("the payload is refused")?;
         let payload: Value = serde_json::from_str(text).map_err(|error| anyhow!("the payload is not JSON: {error}"))?;
         let key = match self.key_field.as_ref().map(|field| (field, &payload[field])) {
@@ -90,23 +93,26 @@ impl Addition {
         let mut record = NewRecord::new(key.clone(), payload.to_string());
         record.check().context("the payload is refused")?;
         // Here already, since it is stored before it is queued.
-        if mask {
+        if to.mask {
             record.mask();
         }
         ensure!(
             self.unique_for.is_none() || record.key == key,
             "the key is masked, so --unique-for could not tell it from another"
         );
-        Ok(serde_json::to_vec(&(record.key, record.payload))?)
+        let rule = to.priority.as_ref().filter(|_| self.priority.is_none());
+        let priority = rule.map(|rule| rule.apply(record.key.as_deref(), &record.payload, now)).transpose();
+        let priority = priority.context("its priority cannot be worked out")?.or(self.priority);
+        Ok(serde_json::to_vec(&AddedRecord(record.key, record.payload, priority))?)
     }
 
     /// Checks every payload before the transaction begins, so that a slow pipe holds no lock.
-    fn spool(&self, mask: bool) -> Result<Box<dyn BufRead + Send>> {
+    fn spool(&self, to: &Destination, now: Time) -> Result<Box<dyn BufRead + Send>> {
         if !self.reads_stdin() {
-            return Ok(Box::new(Cursor::new(self.check(&self.payload, mask)?)));
+            return Ok(Box::new(Cursor::new(self.check(&self.payload, to, now)?)));
         }
         let mut spool = LineSpool::new()?;
-        let each = |line: &str| Ok(spool.push(self.check(line, mask)?)?);
+        let each = |line: &str| Ok(spool.push(self.check(line, to, now)?)?);
         read_lines(stdin().lock(), MAX_PAYLOAD_BYTES, each)
             .map_err(|error| anyhow!("nothing was queued; {error:#}"))?;
         Ok(Box::new(spool.into_reader()?))
@@ -155,7 +161,8 @@ async fn enqueue(service: &Service, actor: &Actor, addition: &Addition, progress
     let Addition { name, after, unique_for, .. } = addition;
     let now = service.db.now();
     let not_before = addition.at.as_deref().map(|text| Time::typed(text, now, service.config.timezone)).transpose()?;
-    let mut lines = addition.spool(service.config.queue(name).mask)?.lines().peekable();
+    let to = Destination::messages(&service.config, name.clone(), &actor.by);
+    let mut lines = addition.spool(&to, now)?.lines().peekable();
     let access_group = addition.access_group.clone();
     let terms =
         AdditionTerms { by: actor.by.clone(), access_group, after: *after, not_before, unique_for: *unique_for };
@@ -165,7 +172,7 @@ async fn enqueue(service: &Service, actor: &Actor, addition: &Addition, progress
     let mut part: AdditionPart = next_chunk(&mut lines, BATCH, PART_BYTES)?;
     if lines.peek().is_none() {
         let count = part.len() as i64;
-        let key = part.last().and_then(|(key, _)| key.clone());
+        let key = part.last().and_then(|record| record.0.clone());
         let mut tx = EngineTx::begin(&service.db).await?;
         let ids = terms.enqueue(&mut tx, name, part).await?;
         let mut added =

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{command::ActionCommand, context::ActionContext};
 use crate::{
-    engine::{cluster::stops, workers::throttle},
+    engine::{cluster::stops, workers::breaker},
     model::{AllOf, Done, Intent, Plan, Switch, counted},
     service::Service,
 };
@@ -75,7 +75,7 @@ pub async fn reactivate(context: ActionContext<'_>, switch: Switch) -> Result<Do
     let mut tx = context.begin().await?;
     let mut is_changed = stops::reactivate(&mut tx, &switch).await?;
     if let Switch::Queue(queue) = &switch {
-        is_changed |= throttle::resume(&mut tx, queue).await?;
+        is_changed |= breaker::resume(&mut tx, queue).await?;
     }
     let message = match is_changed {
         true => [vec![format!("Reactivated {switch}")], context.plan.warnings.clone()].concat().join(". "),

@@ -1,4 +1,4 @@
-//! Changing a queue's or an active job's threads and rate for a while.
+//! Changing the threads and limits of a queue, an active job or an access group for a while.
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -27,20 +27,36 @@ struct TuneJobArgs {
     form: TuneForm,
 }
 
+#[derive(clap::Args)]
+#[command(mut_arg("threads", |arg| arg.hide(true)))]
+struct TuneGroupArgs {
+    name: String,
+    #[command(flatten)]
+    form: TuneForm,
+}
+
 pub fn commands() -> Vec<ActionCommand> {
     let dry_run = "Show the new forecast, and change nothing";
     let examples = ["notify --threads 8 --rate 50 --for 1h", "notify --reset"];
     vec![
         ActionCommand::new("queue", "tune", |TuneQueueArgs { name, form }| Intent::Tune(Tunable::Queue(name), form))
-            .help("Change a queue's threads or rate on every node, for a while", &examples)
+            .help("Change a queue's threads or limits on every node, for a while", &examples)
             .dry_run(dry_run),
         ActionCommand::new("case", "tune", |TuneJobArgs { id, form }| Intent::Tune(Tunable::Job(id), form))
             .help("Change an active Batch Job's threads or rate, for a while", &["BJ-3 --rate 0 --for 06:00"])
             .dry_run(dry_run),
+        ActionCommand::new("access-group", "tune", |TuneGroupArgs { name, form }| {
+            Intent::Tune(Tunable::Group(name), form)
+        })
+        .help("Change an access group's limits on every node, for a while", &["core --max-running 5 --for 1h"])
+        .dry_run("Show the change, and make none"),
     ]
 }
 
 pub async fn plan(service: &Service, mut plan: Plan, of: Tunable, form: TuneForm) -> Result<Plan> {
+    if let Tunable::Group(name) = &of {
+        return plan_for_group(service, plan, name, &form).await;
+    }
     let (name, lane) = of.lane();
     let dependencies = vec![Dependency::Tuning(of.clone()), Dependency::Definition(format!("queues.{name}"))];
     version::pin(service, &mut plan, dependencies).await?;
@@ -52,7 +68,7 @@ pub async fn plan(service: &Service, mut plan: Plan, of: Tunable, form: TuneForm
     drop(tx);
     let job = match of {
         Tunable::Job(id) => Some(service.case(id).await?),
-        Tunable::Queue(_) => None,
+        Tunable::Queue(_) | Tunable::Group(_) => None,
     };
     if let Some(case) = &job {
         ensure!(case.job().is_some(), "{} is not a Batch Job case; only those and queues can be tuned", case.id);
@@ -89,9 +105,12 @@ pub async fn plan(service: &Service, mut plan: Plan, of: Tunable, form: TuneForm
             (under(tuning), tuning.map(|tuning| (tuning.until, under(None))))
         }
     });
-    let [from, to] = [old, new].map(|Pacing { threads, limit }| {
-        format!("{} on each node, {}", counted((threads / nodes) as i64, "thread"), limit_in_words(limit))
+    let at_once = [&before, &after].map(|tunings| policy.limits().under(tunings.of(&name, 0)).max_running);
+    let [from, to] = [(old, at_once[0]), (new, at_once[1])].map(|(Pacing { threads, limit }, max)| {
+        let max = if at_once == [None; 2] { String::new() } else { format!(", {}", at_once_in_words(max)) };
+        format!("{} on each node, {}{max}", counted((threads / nodes) as i64, "thread"), limit_in_words(limit))
     });
+    let new = new.within(service.limits_beside_rate(&name, &after));
     plan.details.push(format!("From {from}, to {to}."));
     if job.is_some() && form.rate.is_some_and(|rate| new.limit.is_some_and(|limit| rate == 0.0 || limit < rate)) {
         plan.warnings.push("The queue jobs has a lower rate, which still holds. Tune that too.".into());
@@ -129,14 +148,36 @@ pub async fn plan(service: &Service, mut plan: Plan, of: Tunable, form: TuneForm
     if new_end.is_some_and(|end| end > tuning.until) {
         plan.warnings.push("The tuning ends before the work does. The forecast allows for that.".into());
     }
-    plan.warnings.extend(before.of(&name, lane).map(|old| {
-        format!(
-            "This replaces the tuning by {} ({}), which was to last until {}.",
-            old.by,
-            old.in_words(),
-            at(old.until)
-        )
-    }));
+    plan.warnings.extend(before.of(&name, lane).map(|old| replaces(old, at(old.until))));
+    Ok(Plan { title: format!("Tune {of}: {}", tuning.in_words()), ..plan })
+}
+
+fn replaces(old: &Tuning, until: String) -> String {
+    format!("This replaces the tuning by {} ({}), which was to last until {until}.", old.by, old.in_words())
+}
+
+async fn plan_for_group(service: &Service, mut plan: Plan, name: &str, form: &TuneForm) -> Result<Plan> {
+    let of = Tunable::Group(name.into());
+    let dependencies = vec![Dependency::Tuning(of.clone()), Dependency::Definition(format!("access_groups.{name}"))];
+    version::pin(service, &mut plan, dependencies).await?;
+    let now = plan.basis.made_at;
+    let tunings = Tunings::read(&mut service.db.read().await?).await?;
+    let before = tunings.of_group(name);
+    let configured = match service.config.access_groups.get(name) {
+        Some(group) => group.limits(),
+        None if form.reset => Limits::NONE,
+        None => bail!("there is no access group {name}; `batchq access-group list` shows them"),
+    };
+    let tuning = wanted(service, &of, form, before, now)?;
+    let [from, to] = [before, tuning.as_ref()].map(|tuning| {
+        let Limits { rate, max_running } = configured.under(tuning);
+        format!("{}, {}", limit_in_words(rate), at_once_in_words(max_running))
+    });
+    plan.details.push(format!("From {from}, to {to}."));
+    let Some(tuning) = tuning else { return Ok(Plan { title: format!("Put {of} back to its own values"), ..plan }) };
+    let at = |time: Time| time.brief(now, service.config.timezone);
+    plan.details.push(format!("It goes back by itself at {}.", at(tuning.until)));
+    plan.warnings.extend(before.map(|old| replaces(old, at(old.until))));
     Ok(Plan { title: format!("Tune {of}: {}", tuning.in_words()), ..plan })
 }
 
@@ -154,7 +195,23 @@ fn wanted(
     }
     let threads = form.threads.or(current.and_then(|current| current.threads));
     let rate = form.rate.or(current.and_then(|current| current.rate));
-    ensure!(threads.is_some() || rate.is_some(), "give the threads, the rate, or both");
+    let max_running = form.max_running.or(current.and_then(|current| current.max_running));
+    match of {
+        Tunable::Group(_) if threads.is_some() => {
+            bail!("an access group has no threads; give its rate or its max-running")
+        }
+        Tunable::Job(_) if max_running.is_some() => {
+            bail!("max-running is for a queue, such as jobs, or an access group")
+        }
+        _ if threads.is_some() || rate.is_some() || max_running.is_some() => {}
+        Tunable::Queue(_) => bail!("give the threads, the rate or max-running"),
+        Tunable::Job(_) => bail!("give the threads, the rate, or both"),
+        Tunable::Group(_) => bail!("give the rate, max-running, or both"),
+    }
+    ensure!(
+        max_running.is_none_or(|max| max <= MAX_RUNNING),
+        "max-running must be at most {MAX_RUNNING}, or 0 for no limit"
+    );
     ensure!(
         threads.is_none_or(|threads| (1..=MAX_THREADS).contains(&threads)),
         "the threads must be from 1 to {MAX_THREADS}; to have none, stop it"
@@ -175,6 +232,7 @@ fn wanted(
         of: of.clone(),
         threads,
         rate,
+        max_running,
         since: now,
         until,
         by: service.session.user.clone(),

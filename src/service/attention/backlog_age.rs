@@ -76,6 +76,7 @@ fn cause(scene: &Scene, due: &DueRecord) -> String {
         (Some(trouble), ..) => trouble.error.clone(),
         (_, Some(error), _) if ticket.tries == 0 => error.clone(),
         _ if ticket.state == State::Parked => "its page has not been both marked at Visa and queued".into(),
+        _ if let Some(why) = queue.and_then(|queue| queue.waits.as_ref()) => format!("it is waiting {why}"),
         _ if let Some(queue) = queue.filter(|queue| queue.rate > 0.0) => {
             format!("it has {}, and finishes {} a second", counted(queue.waiting, "waiting record"), queue.rate)
         }

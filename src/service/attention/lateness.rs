@@ -59,6 +59,7 @@ pub async fn finish(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
             (Some((Halt::Stopped(of), _)), _) => {
                 let (remedy, intent) = match of {
                     Tunable::Job(id) => (format!("case reactivate {id}"), Intent::Case(id, CaseAction::Reactivate)),
+                    Tunable::Group(_) => continue,
                     Tunable::Queue(name) => {
                         (format!("queue reactivate {name}"), Intent::Reactivate(Switch::Queue(name)))
                     }

@@ -15,6 +15,7 @@ mod missed_slot;
 mod nodes;
 mod scene;
 mod stopped;
+mod vacuum;
 mod visa_reads;
 
 use anyhow::Result;
@@ -44,6 +45,7 @@ impl Service {
                 configuration::definition_differs(scene).await?,
                 database::locked(scene).await?,
                 database::outage(scene).await?,
+                vacuum::look(scene).await?,
                 nodes::unserved_backlog(scene).await?,
                 lateness::finish(scene).await?,
                 backlog_age::look(scene).await?,

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::scene::Scene;
 use crate::{
-    engine::{cases::AnyCase, workers::throttle},
+    engine::{cases::AnyCase, workers::breaker},
     model::*,
 };
 
@@ -78,8 +78,8 @@ pub async fn paused_queues(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     for Queue { name, waiting, .. } in scene.queues.iter().filter(|queue| queue.status == Activity::Paused) {
         let waiting = counted(*waiting, "waiting record");
         let target = Target::Queue(name.clone());
-        let pause = throttle::pauses(&mut scene.tx).await?.into_iter().find(|pause| pause.queue == *name);
-        if throttle::open_breakers(&mut scene.tx).await?.iter().any(|(queue, _)| queue == name) {
+        let pause = breaker::pauses(&mut scene.tx).await?.into_iter().find(|pause| pause.queue == *name);
+        if breaker::open_breakers(&mut scene.tx).await?.iter().any(|(queue, _)| queue == name) {
             let message = format!("{name} is paused by its breaker after a run of failures, with {waiting}");
             let remedy = "mend what its handler calls; it resumes by itself";
             items.push(Rule::BreakerOpen.warning(name, message, remedy, target));

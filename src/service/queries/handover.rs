@@ -34,7 +34,7 @@ impl Service {
         for tuning in Tunings::read(&mut tx).await?.0 {
             let has_ended = match tuning.of {
                 Tunable::Job(id) => AnyCase::peek(&mut tx, id).await?.is_none_or(|job| job.status.is_resolved()),
-                Tunable::Queue(_) => false,
+                Tunable::Queue(_) | Tunable::Group(_) => false,
             };
             tuned.extend((!has_ended).then_some(tuning));
         }

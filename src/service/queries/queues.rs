@@ -11,11 +11,12 @@ use crate::{
         cases::AnyCase,
         cluster::{nodes, stops::Stops, tunings::Tunings},
         counters::{
-            tallies::{self, Tally, Throughput},
+            tallies::{self, Tally},
+            throughput::Throughput,
             times::Times,
         },
         records,
-        workers::throttle,
+        workers::breaker,
     },
     model::*,
     service::Service,
@@ -106,10 +107,11 @@ impl Service {
         let configured = BTreeMap::from_iter(configured);
         let now = tx.now();
         let throughput = Throughput::read(tx).await?;
-        let breakers = throttle::open_breakers(tx).await?;
-        let pauses = throttle::pauses(tx).await?;
+        let breakers = breaker::open_breakers(tx).await?;
+        let pauses = breaker::pauses(tx).await?;
         let firsts = records::firsts(tx, &books.tallies).await?;
         let tunings = Tunings::read(tx).await?;
+        let waits = self.limit_waits(tx, &tunings).await?;
         let in_use = books.tallies.iter().filter(|tally| tally.present > 0).map(|tally| &tally.queue);
         let mut names: Vec<_> = configured.keys().copied().chain(in_use).filter(|name| !name.is_steps()).collect();
         names.sort_by_key(|name| (!name.as_str().starts_with("visa-"), *name));
@@ -142,11 +144,16 @@ impl Service {
             let over_all_nodes = |threads: usize| threads * nodes.max(1) as usize;
             let own =
                 |(policy, threads): &(&Policy, usize)| Pacing { threads: over_all_nodes(*threads), limit: policy.rate };
+            let Pacing { threads, limit } = Pacing {
+                threads: over_all_nodes(settings.as_ref().map_or(0, |settings| settings.threads)),
+                limit: settings.as_ref().and_then(|settings| settings.rate),
+            }
+            .within(self.limits_beside_rate(name, &tunings));
             let speed = Speed {
                 lately: throughput.pace(name, None, RATE_SPANS, tuning.map(|tuning| tuning.since)),
                 each: None,
-                threads: over_all_nodes(settings.as_ref().map_or(0, |settings| settings.threads)),
-                limit: settings.as_ref().and_then(|settings| settings.rate),
+                threads,
+                limit,
                 then: tuning.map(|tuning| tuning.until).zip(configured.get(name).map(own)),
             };
             // What is blocked or parked moves only while something ahead of it does.
@@ -174,6 +181,7 @@ impl Service {
                 drains_at: None,
                 waiting_time: None,
                 running_time: None,
+                waits: waits.get(name).filter(|_| count(|state| state == State::Ready) > 0).cloned(),
                 tuned_until: tuning.map(|tuning| tuning.until),
                 tuning: tuning.cloned(),
                 settings,
@@ -189,12 +197,14 @@ impl Service {
 }
 
 fn settings(policy: &Policy, threads: usize, tuning: Option<&Tuning>) -> QueueSettings {
+    let Limits { rate, max_running } = policy.limits().under(tuning);
     QueueSettings {
         threads: tuning.and_then(|tuning| tuning.threads).unwrap_or(threads),
         max_attempts: policy.max_attempts,
         retry_delay: format_duration(policy.retry_delay).to_string(),
         timeout: format_duration(policy.timeout).to_string(),
         off_hours: policy.off_hours.map(|(hours, _)| hours),
-        rate: Tuning::limit(tuning, policy.rate),
+        rate,
+        max_running,
     }
 }

@@ -8,7 +8,7 @@ use super::{queues::QueueSnapshot, running::shown_key};
 use crate::{
     engine::{
         records::{self, StoredRecord, outputs, overtaking, search},
-        workers::throttle,
+        workers::breaker,
     },
     model::*,
     service::Service,
@@ -25,7 +25,7 @@ struct Obstacles {
     queues: Vec<Queue>,
     terms: BTreeMap<CaseId, (CaseStatus, JobParameters)>,
     holds: BTreeMap<QueueName, hold::Hold>,
-    pauses: Vec<throttle::Pause>,
+    pauses: Vec<breaker::Pause>,
     /// Of the records that others wait behind.
     leaders: BTreeMap<RecordId, State>,
 }
@@ -94,7 +94,7 @@ impl Service {
             let books = QueueSnapshot::read(tx).await?;
             obstacles.queues = self.queues_from(tx, &books).await?;
             obstacles.terms = self.terms(tx, waiting.iter().filter_map(|row| row.case).collect()).await?;
-            obstacles.pauses = throttle::pauses(tx).await?;
+            obstacles.pauses = breaker::pauses(tx).await?;
             let leaders = records::states(tx, &Vec::from_iter(waiting.iter().filter_map(|row| row.leader))).await?;
             obstacles.leaders = leaders.into_iter().collect();
             for connection in VisaEndpoint::all(&self.config) {
@@ -174,7 +174,7 @@ impl Service {
             }
             Activity::Paused => Some(format!("the breaker of {} is open; next probe at {resumes}", queue.name)),
             Activity::Unserved => Some(format!("no running node serves {}", queue.name)),
-            Activity::Active | Activity::Stopped => None,
+            Activity::Active | Activity::Stopped => queue.waits.clone(),
         }
     }
 }
@@ -195,6 +195,7 @@ fn view(waiting: Option<String>, row: StoredRecord, page: Option<i64>, mark: Opt
         kind: ticket.kind,
         queue: ticket.queue,
         state: ticket.state,
+        priority: ticket.priority,
         attempts: ticket.attempts,
         edits: ticket.edits,
         cause: ticket.cause,

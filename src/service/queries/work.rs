@@ -1,6 +1,9 @@
 //! The one list of what waits for a person.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use anyhow::{Result, bail, ensure};
 use rust_decimal::Decimal;
@@ -11,8 +14,8 @@ use crate::{
         records::{self, StoredRecord, search},
     },
     model::{
-        Approval, CaseFilter, CaseKind, CaseStatus, Direction, Paging, RecordFilter, RecordId, State, Status, Subject,
-        Time, UserDetail, WorkFilter, WorkItem, column_text, exact_amount,
+        Approval, CaseFilter, CaseKind, CaseStatus, Direction, Paging, Priority, RecordFilter, RecordId, State, Status,
+        Subject, Time, UserDetail, WorkFilter, WorkItem, column_text, exact_amount,
     },
     service::{Service, approvals},
     store::{Tx, audit},
@@ -23,9 +26,9 @@ fn to_investigate() -> RecordFilter {
     RecordFilter { status: Some(Status::Investigate), ..RecordFilter::default() }
 }
 
-/// The nearest deadline first, and then the longest waiting.
-fn urgency(item: &WorkItem) -> (bool, Option<Time>, Time, Subject) {
-    (item.due.is_none(), item.due, item.since, item.subject)
+/// The highest priority first, then the nearest deadline, and then the longest waiting.
+fn urgency(item: &WorkItem) -> (Reverse<Priority>, bool, Option<Time>, Time, Subject) {
+    (Reverse(item.priority), item.due.is_none(), item.due, item.since, item.subject)
 }
 
 /// Numbers by their size, though a file gave them as text; then other text.
@@ -140,15 +143,22 @@ impl Service {
                 deadline,
                 actions,
                 columns,
+                priority,
                 ..
             }) = case.users()
             else {
                 continue;
             };
             let facts = case.users().and_then(UserDetail::columns_in_words).map(|words| format!(": {words}"));
-            let why = format!("{} at {step}, for {basket}{}", case.name, facts.unwrap_or_default());
+            let urgent = priority.if_set().map(|priority| format!(", priority {priority}")).unwrap_or_default();
+            let why = format!("{} at {step}, for {basket}{urgent}{}", case.name, facts.unwrap_or_default());
             let item = WorkItem::new(Subject::Case(case.id), why, *since, deadline.or(*goal), actions.clone());
-            items.push(WorkItem { basket: Some(basket.clone()), columns: columns.clone(), ..item });
+            items.push(WorkItem {
+                basket: Some(basket.clone()),
+                columns: columns.clone(),
+                priority: *priority,
+                ..item
+            });
         }
         let mut rows = records::by_ids(tx, records).await?;
         rows.retain(|row| row.ticket.state == State::Investigate);

@@ -8,10 +8,11 @@ use serde_json::Value;
 use super::{
     date_order::ambiguous_date,
     settings::statement_timeout,
-    values::{TEXT, built_in, cast},
+    values::{TEXT, built_in, cast, text_row_as_json},
 };
+use crate::model::JsonSize;
 use crate::store::{
-    Described, Pipeline, Result,
+    DbRow, Described, Pipeline, Result, Returned,
     driver::{DbSession, ignore},
     pipeline::{QUICK, may_use},
     rows, sql,
@@ -20,9 +21,11 @@ use crate::store::{
 
 /// A session never forgets a setting's name, and slows down as they add up.
 const MAX_VALUES: usize = 200;
+/// Of the rows that it keeps. No script starts after a quarter of this.
+const MAX_WEIGHT: usize = 8 << 20;
 
 /// `limit` is the session's for each statement.
-pub async fn run(pipeline: &Pipeline<'_>, session: &mut dyn DbSession, limit: Duration) -> Result<Vec<bool>> {
+pub async fn run(pipeline: &Pipeline<'_>, session: &mut dyn DbSession, limit: Duration) -> Result<Vec<Returned>> {
     let used = pipeline.used();
     let as_text_type = built_in(TEXT, "text");
     let types = pipeline.statements.iter().map(|(text, described)| {
@@ -63,27 +66,38 @@ pub async fn run(pipeline: &Pipeline<'_>, session: &mut dyn DbSession, limit: Du
     }
 }
 
-/// `None` if a statement gave a row.
+/// `None` if a statement gave rows that it cannot hand on.
 async fn execute(
     pipeline: &Pipeline<'_>,
     session: &mut dyn DbSession,
     types: &[Vec<&ParameterType>],
     used: &[bool],
-) -> Result<Option<Vec<bool>>> {
+) -> Result<Option<Vec<Returned>>> {
     let max = MAX_VALUES / used.iter().filter(|used| **used).count().max(1);
     let mut changed = Vec::new();
-    while let Some(calls) = pipeline.after(changed.len(), max) {
+    let mut weight = 0;
+    while let Some(calls) = pipeline.after(changed.len(), max).filter(|_| weight <= MAX_WEIGHT / 4) {
         let (script, values) = script(calls, types, used);
         if !values.is_empty() {
             let set = sql!("SELECT count(set_config('batchq.v' || number, value, true)) FROM @rows");
             let values = rows!(values.iter().enumerate(), |(at, value)| { number: at, value: value });
             session.run(set.with(values), &mut ignore).await?;
         }
-        let executed = session.script(&script).await?;
-        if executed.gave_rows {
+        let mut rows = Vec::new();
+        let mut keep = |row: DbRow| {
+            let row = (pipeline.gives_rows && weight <= MAX_WEIGHT).then(|| text_row_as_json(&row)).flatten();
+            weight += row.as_ref().map_or(0, JsonSize::weight_of);
+            rows.extend(row.filter(|_| rows.len() < calls.len()));
+            Ok(())
+        };
+        let executed = session.script_with_rows(&script, &mut keep).await?;
+        let is_one_each = executed.total() == rows.len() as u64 && executed.changed.iter().all(|count| *count <= 1);
+        if executed.gave_rows && !is_one_each {
             return Ok(None);
         }
-        changed.extend(executed.changed.chunks(types.len().max(1)).map(|call| call.iter().any(|count| *count > 0)));
+        let mut rows = rows.into_iter();
+        let touched = executed.changed.chunks(types.len().max(1)).map(|call| call.iter().any(|count| *count > 0));
+        changed.extend(touched.map(|touched| Returned { touched, first: touched.then(|| rows.next()).flatten() }));
     }
     Ok(Some(changed))
 }

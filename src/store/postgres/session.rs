@@ -21,7 +21,7 @@ use super::{
 };
 use crate::store::{
     Batch, Cell, DbRow, Described, Pipeline, Result, Returned, Signal, Sql, StoreError,
-    driver::{DbSession, Executed, RowSink, TxOptions, ignore},
+    driver::{DbSession, Executed, RowSink, TxOptions},
     sql::{Spelled, SqlWords},
     user_sql::COMPILE_LIMIT,
 };
@@ -63,6 +63,8 @@ pub struct PostgresSession {
     unsound: bool,
     /// Statements are prepared once and kept until the transaction ends.
     repeating: bool,
+    /// A pipeline could have read what users' statements have given so far.
+    has_simple_results: bool,
 }
 
 impl PostgresSession {
@@ -75,6 +77,7 @@ impl PostgresSession {
             watch: None,
             unsound: false,
             repeating: false,
+            has_simple_results: true,
         }
     }
 
@@ -144,8 +147,8 @@ impl PostgresSession {
 
 #[async_trait]
 impl DbSession for PostgresSession {
-    async fn script(&mut self, text: &str) -> Result<Executed> {
-        self.fetch(|_| Ok(sqlx::raw_sql(AssertSqlSafe(text.to_owned()))), &mut ignore).await
+    async fn script_with_rows(&mut self, text: &str, rows: &mut dyn RowSink) -> Result<Executed> {
+        self.fetch(|_| Ok(sqlx::raw_sql(AssertSqlSafe(text.to_owned()))), rows).await
     }
 
     async fn run(&mut self, sql: Sql, rows: &mut dyn RowSink) -> Result<Executed> {
@@ -173,10 +176,15 @@ impl DbSession for PostgresSession {
     }
 
     async fn run_user_sql(&mut self, statement: Sql) -> Result<Returned> {
-        values::run_user_sql(self, statement).await
+        let (returned, is_simple) = values::run_user_sql(self, statement).await?;
+        self.has_simple_results &= is_simple;
+        Ok(returned)
     }
 
-    async fn pipeline(&mut self, pipeline: &Pipeline<'_>) -> Result<Option<Vec<bool>>> {
+    async fn pipeline(&mut self, pipeline: &Pipeline<'_>) -> Result<Option<Vec<Returned>>> {
+        if pipeline.gives_rows && !(self.has_simple_results && pipeline.statements.len() == 1) {
+            return Ok(Some(Vec::new()));
+        }
         let limit = self.limit;
         pipeline::run(pipeline, self, limit).await.map(Some)
     }

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 use sqlx::{
-    Column, Encode, Row as _, Type, TypeInfo, ValueRef,
+    Column, Decode, Encode, Row as _, Type, ValueRef,
     encode::IsNull,
     error::BoxDynError,
     postgres::{PgArgumentBuffer, PgRow, PgTypeInfo, types::Oid},
@@ -24,11 +24,13 @@ use crate::store::{
 pub const UNSTATED: u32 = 0;
 const BOOL: u32 = 16;
 pub const BIGINT: u32 = 20;
+const SMALLINT: u32 = 21;
 const INTEGER: u32 = 23;
 pub const TEXT: u32 = 25;
 const CHAR: u32 = 1042;
 const VARCHAR: u32 = 1043;
 const NUMERIC: u32 = 1700;
+const SIMPLE: [u32; 6] = [BOOL, BIGINT, INTEGER, TEXT, CHAR, VARCHAR];
 /// A record, an array of them, and void: the server gives these, and cannot take them back.
 const ONE_WAY: [u32; 3] = [2249, 2287, 2278];
 
@@ -95,12 +97,31 @@ async fn require_date_order(session: &mut dyn DbSession, text: &str) -> Result<(
     )))
 }
 
-pub async fn run_user_sql(session: &mut dyn DbSession, statement: Sql) -> Result<Returned> {
+/// Also says whether [`text_row_as_json`] could have read all that it gave.
+pub async fn run_user_sql(session: &mut dyn DbSession, statement: Sql) -> Result<(Returned, bool)> {
     let (changed, row) = first_row(session, statement).await?;
     let Some(cells) = row.map(|row| row.cells()).transpose()? else {
-        return Ok(Returned { touched: changed > 0, first: None });
+        return Ok((Returned { touched: changed > 0, first: None }, true));
     };
-    Ok(Returned { touched: true, first: Some(as_json(session, cells).await?) })
+    let is_simple = |(_, cell): &(_, Cell)| matches!(cell, Cell::Typed(typed) if SIMPLE.contains(&typed.type_id));
+    let is_simple = changed == 1 && cells.iter().all(is_simple);
+    Ok((Returned { touched: true, first: Some(as_json(session, cells).await?) }, is_simple))
+}
+
+/// For a row of a script, whose values come as text. `None` unless their types are simple.
+pub fn text_row_as_json(row: &DbRow) -> Option<Value> {
+    let field = |(name, cell)| {
+        let Cell::Typed(Typed { type_id, bytes }) = cell else { return None };
+        let value = match (type_id, bytes.map(String::from_utf8).transpose().ok()?) {
+            (_, None) => Value::Null,
+            (TEXT | CHAR | VARCHAR, Some(text)) => text.into(),
+            (BIGINT | INTEGER, Some(text)) => text.parse::<i64>().ok()?.into(),
+            (BOOL, Some(text)) => (text == "t").into(),
+            _ => return None,
+        };
+        Some((name, value))
+    };
+    row.cells().ok()?.into_iter().map(field).collect::<Option<Map<_, _>>>().map(Value::Object)
 }
 
 /// With the number of rows changed.
@@ -195,9 +216,13 @@ impl DriverRow for PgRow {
 
     fn cell(&self, at: usize) -> Result<Cell> {
         let value = self.try_get_raw(at)?;
-        Ok(match value.type_info().name() {
+        let failed = sqlx::Error::Decode;
+        Ok(match value.type_info().oid().unwrap_or_default().0 {
             _ if value.is_null() => Cell::Text(None),
-            "INT8" | "INT4" | "INT2" => Cell::Int(self.try_get_unchecked(at)?),
+            BIGINT | INTEGER | SMALLINT => {
+                Cell::Int(Some(Decode::<sqlx::Postgres>::decode(value.clone()).map_err(failed)?))
+            }
+            TEXT => Cell::Text(Some(value.as_str().map_err(failed)?.into())),
             _ => Cell::Text(self.try_get(at)?),
         })
     }

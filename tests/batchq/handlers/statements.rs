@@ -7,6 +7,7 @@ on_both_databases!(
     values_go_in_and_come_back_exactly,
     a_list_of_statements_is_one_unit,
     each_of_many_quick_calls_keeps_its_own_values_and_outcome,
+    each_of_many_quick_calls_keeps_its_own_result,
     a_long_line_keeps_its_order_and_its_results_around_a_failure,
     conditions_judge_the_row_and_a_failure_is_undone,
     a_row_under_investigation_runs_again_when_it_is_retried,
@@ -125,6 +126,22 @@ fn quick_calls_share_round_trips_with_no_value_in_their_text_and_leave_a_pooler_
     assert!(site.database.number("SELECT count(*) FROM t WHERE query LIKE 'EXECUTE%EXECUTE%'") > 0);
     assert_eq!(site.database.number("SELECT count(*) FROM t WHERE query LIKE '%DROP%'"), 0);
     assert_eq!(pooled.column("SELECT name FROM pg_prepared_statements"), [""; 0]);
+}
+
+fn each_of_many_quick_calls_keeps_its_own_result(site: Site) {
+    site.database.sql("CREATE TABLE t (id BIGINT, word TEXT)");
+    site.configure(
+        "[queues.q.handler]\nparams = ['payload', 'payload % 5 == 0 ? null : \"é\" + string(payload)']\n\
+         sql = 'INSERT INTO t SELECT CAST($1 AS BIGINT), CAST($2 AS TEXT) WHERE CAST($1 AS BIGINT) % 7 <> 3 RETURNING *'",
+    );
+    site.add_lines("q", String::from_iter((1..=1000).map(|id| format!("{id}\n")))).wait();
+    site.drain();
+    let expected = (1..=1000).map(|id| match id % 7 {
+        3 => "NULL".into(),
+        _ => json!({"id": id, "word": (id % 5 > 0).then(|| format!("é{id}"))}).to_string(),
+    });
+    assert_eq!(site.database.column("SELECT result FROM bq_tickets ORDER BY id"), Vec::from_iter(expected));
+    assert_eq!(site.database.number("SELECT count(*) FROM t"), 857);
 }
 
 fn a_list_of_statements_is_one_unit(site: Site) {

@@ -86,7 +86,8 @@ impl Layout {
         let handler = |step| self.handler(step, "", service);
         let queue = |step: &str| {
             let (within, then) = match step {
-                "pay" => ("", "on_completed = 'notify'"),
+                "pay" => ("", "on_completed = 'notify'\npriority = 'amount % 5 - 2'"),
+                "credit" => ("", "max_running = 2"),
                 "notify" => ("payload.payload.", ""),
                 _ => ("", ""),
             };
@@ -131,6 +132,8 @@ retention = '1s'
 url = '{service}'
 [access_groups.other]
 database = '{other}'
+max_running = 3
+rate = 500
 {queues}
 {jobs}
 [queues.payments]

@@ -55,7 +55,10 @@ impl Bank {
     fn tune(&mut self) {
         let queue = self.random.choice(QUEUES).unwrap();
         let [threads, rate, seconds] = [1..6, 5..50, 3..8].map(|range| self.random.u8(range));
-        let words = format!("queue tune {queue} --threads {threads} --rate {rate} --for {seconds}s");
+        let words = match self.random.choice(["own", "other", "", "", ""]).unwrap() {
+            "" => format!("queue tune {queue} --threads {threads} --rate {rate} --for {seconds}s"),
+            group => format!("access-group tune {group} --max-running {threads} --rate {rate} --for {seconds}s"),
+        };
         self.command(None, &Vec::from_iter(words.split(' ')));
     }
 
@@ -64,7 +67,11 @@ impl Bank {
         let failed = self.pick_broken(&["pay", "payments", "credit"], "failed");
         let of_record =
             failed.into_iter().flat_map(|(_, id, _)| [format!("trace record/{id}"), format!("record log {id}")]);
-        for view in ["running", "map", "forecast", "handover"].map(String::from).into_iter().chain(of_record) {
+        for view in ["running", "map", "forecast", "handover", "access-group list"]
+            .map(String::from)
+            .into_iter()
+            .chain(of_record)
+        {
             let output = self.site.run(view.as_str());
             if output.code != Some(0) || (0..3).any(|number| output.stdout.contains(&card(number))) {
                 self.breaches.push(Breach::new(Rule::Kept, &view, output.stdout + &output.stderr));

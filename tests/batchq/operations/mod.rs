@@ -15,6 +15,7 @@ mod reload;
 mod requeue;
 mod restore;
 mod service;
+mod snapshot;
 mod stuck;
 pub mod upgrade;
 mod upgrade_in_flight;

@@ -1,8 +1,10 @@
 //! A record's way through failures, cancels and pauses.
 
 mod cancels;
+mod limits;
 mod order;
 mod pauses;
+mod priorities;
 mod replays;
 mod retries;
 

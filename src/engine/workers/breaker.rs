@@ -1,92 +1,70 @@
-//! A lane's rate limit, its breaker, and a pause that the other side has asked for. They are stored, so they hold
-//! over all nodes together.
+//! A lane's breaker, and a pause that the other side has asked for. They are stored, so they hold over all nodes.
 
 use std::time::Duration;
 
 use crate::{
-    engine::{Lane, Outcome},
-    model::{CRASHED, EXPRESSION_ERROR, GROUP_UNKNOWN, QueueName, Time},
+    engine::{
+        Lane, Outcome,
+        limits::{self, NamedLimits},
+    },
+    model::{CRASHED, EXPRESSION_ERROR, GROUP_UNKNOWN, Limits, QueueName, Time},
     store::{self, Tx, from_row, sql},
 };
 
 /// The causes of final failures that say nothing of the other side.
 const UNANSWERED: [&str; 3] = [EXPRESSION_ERROR, GROUP_UNKNOWN, CRASHED];
 
-/// A rate limit: the moment until which the allowance is spent.
-#[derive(Clone, Copy, Debug)]
-pub(in crate::engine) struct Pace {
-    pub free_at_micros: i64,
-}
-
-impl Pace {
-    /// Lateness that may be made up for, and also the length of a burst.
-    const SLACK_MICROS: i64 = 100_000;
-
-    /// How many records may go now; or when to ask again.
-    pub fn allowance(self, rate: f64, now: Time) -> Result<usize, Time> {
-        let free_at = Time(self.free_at_micros / 1000);
-        if free_at > now { Err(free_at) } else { Ok(((rate * Self::SLACK_MICROS as f64 / 1e6) as usize).max(1)) }
-    }
-
-    pub fn spend(&mut self, count: usize, rate: f64, now: Time) {
-        let now = now.0.saturating_mul(1000);
-        let from = if now - self.free_at_micros > Self::SLACK_MICROS { now } else { self.free_at_micros };
-        self.free_at_micros = from.saturating_add((count as f64 / rate * 1e6) as i64);
-    }
-}
-
-from_row!(Pace { free_at_micros });
-
-pub(super) struct Throttle {
-    pace: Pace,
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct BreakerState {
     failures: u32,
     /// Set while the breaker is open.
     paused_until: Option<Time>,
 }
 
-from_row!(Throttle { pace, failures, paused_until });
+from_row!(BreakerState { failures, paused_until });
 
-impl Throttle {
-    /// Locks the lane's row until the transaction ends.
+impl BreakerState {
+    /// Locks the lane's row until the transaction ends. A lane without a breaker has a closed one.
     pub async fn lock(tx: &mut Tx, lane: &Lane) -> store::Result<Self> {
-        let lock =
-            "INSERT INTO bq_throttles (queue, lane) VALUES ($1, $2) ON CONFLICT (queue, lane) DO UPDATE SET lane = $2
-                    RETURNING free_at_micros, failures, paused_until";
-        let mut throttle: Self = tx.one(sql!(lock, lane.queue, lane.number)).await?;
-        // What was spent under a lower rate must not hold a raised one up.
-        let longest = lane.policy.rate.map_or(0.0, |rate| 1e6 / rate + 2e6) as i64;
-        if throttle.pace.free_at_micros - tx.now().0 * 1000 > longest {
-            throttle.pace.free_at_micros = 0;
+        if lane.policy.breaker.is_none() {
+            return Ok(Self::default());
         }
-        throttle.paused_until = throttle.paused_until.filter(|_| lane.policy.breaker.is_some());
-        Ok(throttle)
+        let lock = "SELECT failures, paused_until FROM bq_throttles WHERE queue = $1 AND lane = $2 @for_update";
+        let lock = sql!(lock, lane.queue, lane.number);
+        if let Some(state) = tx.optional(lock.clone()).await? {
+            return Ok(state);
+        }
+        let insert = "INSERT INTO bq_throttles (queue, lane) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        tx.execute(sql!(insert, lane.queue, lane.number)).await?;
+        tx.one(lock).await
     }
 
-    pub async fn save(&self, tx: &mut Tx, lane: &Lane) -> store::Result<()> {
-        let update = "UPDATE bq_throttles SET free_at_micros = $3, failures = $4, paused_until = $5 WHERE queue = $1 AND lane = $2";
-        let update = sql!(update, lane.queue, lane.number, self.pace.free_at_micros, self.failures, self.paused_until);
-        tx.execute(update).await.map(drop)
+    /// While all goes well it is not written, so its row grows no chain of dead versions.
+    pub async fn save(self, tx: &mut Tx, lane: &Lane, read: Self) -> store::Result<()> {
+        if self != read {
+            let update = "UPDATE bq_throttles SET failures = $3, paused_until = $4 WHERE queue = $1 AND lane = $2";
+            tx.execute(sql!(update, lane.queue, lane.number, self.failures, self.paused_until)).await?;
+        }
+        Ok(())
     }
 
-    pub fn is_open(&self) -> bool {
+    pub fn is_open(self) -> bool {
         self.paused_until.is_some()
     }
 
     /// How many records may be claimed now; or when to ask again. An open breaker lets one probe through.
-    pub fn allowance(&self, lane: &Lane, now: Time) -> Result<usize, Time> {
-        let paced = lane.policy.rate.map_or(Ok(usize::MAX), |rate| self.pace.allowance(rate, now))?;
+    pub fn allowance(self, now: Time) -> Result<usize, Time> {
         match self.paused_until {
             Some(until) if until > now => Err(until),
             Some(_) => Ok(1),
-            None => Ok(paced),
+            None => Ok(usize::MAX),
         }
     }
 
-    pub fn claimed(&mut self, count: usize, lane: &Lane, now: Time) {
-        if let Some(rate) = lane.policy.rate {
-            self.pace.spend(count, rate, now);
-        }
-        self.paused_until = self.paused_until.map(|_| now + between_probes(lane));
+    pub async fn claimed(self, tx: &mut Tx, lane: &Lane, count: usize) -> store::Result<()> {
+        let paused_until =
+            self.paused_until.map(|until| if count > 0 { tx.now() + between_probes(lane) } else { until });
+        Self { paused_until, ..self }.save(tx, lane, self).await
     }
 
     /// Only a failure that may pass counts towards the breaker: any other answer shows that the other side is up.
@@ -142,5 +120,6 @@ pub async fn resume(tx: &mut Tx, queue: &QueueName) -> store::Result<bool> {
 
 /// For a lane that will not be worked again.
 pub async fn forget(tx: &mut Tx, queue: &QueueName, lane: i64) -> store::Result<()> {
-    tx.execute(sql!("DELETE FROM bq_throttles WHERE queue = $1 AND lane = $2", queue, lane)).await.map(drop)
+    tx.execute(sql!("DELETE FROM bq_throttles WHERE queue = $1 AND lane = $2", queue, lane)).await?;
+    limits::forget(tx, &NamedLimits::of_lane(queue, lane, Limits::NONE)).await
 }

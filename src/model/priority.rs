@@ -1,0 +1,42 @@
+//! How urgent a record or an assignment is.
+
+use std::{fmt, str::FromStr};
+
+use rust_decimal::{Decimal, prelude::ToPrimitive};
+use serde::{Deserialize, Serialize};
+
+use super::Misspelt;
+
+const MAX: i64 = 1_000_000_000_000;
+
+/// The higher goes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Priority(pub i64);
+
+impl Priority {
+    pub const EXPECTED: &str = "a whole number of at most 12 digits";
+
+    pub fn is_usual(&self) -> bool {
+        self.0 == 0
+    }
+
+    /// For showing it only where it matters.
+    pub fn if_set(self) -> Option<Self> {
+        (!self.is_usual()).then_some(self)
+    }
+}
+
+impl FromStr for Priority {
+    type Err = Misspelt;
+
+    fn from_str(text: &str) -> Result<Self, Misspelt> {
+        let whole = text.parse::<Decimal>().ok().filter(Decimal::is_integer).and_then(|number| number.to_i64());
+        whole.filter(|number| (1 - MAX..MAX).contains(number)).map(Self).ok_or(Misspelt::new(text, Self::EXPECTED))
+    }
+}
+
+impl fmt::Display for Priority {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
