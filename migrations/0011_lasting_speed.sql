@@ -20,7 +20,6 @@ CREATE INDEX bq_tickets_rejoined ON bq_tickets ((queue || ''), key, place) WHERE
 
 -- The ranges of ids in which this entry's unfinished records are. NULL stands for any id.
 ALTER TABLE bq_tallies ADD COLUMN ids TEXT;
-ALTER TABLE bq_tallies RENAME COLUMN shard TO id;
 
 -- No row of the table with this name has a lower id.
 CREATE TABLE bq_floors (name TEXT NOT NULL, id BIGINT NOT NULL, PRIMARY KEY (name, id)) @clustered;
@@ -44,11 +43,26 @@ ALTER TABLE bq_tunings ADD COLUMN max_running BIGINT;
 ALTER TABLE bq_cases ADD COLUMN priority BIGINT NOT NULL DEFAULT 0;
 
 @sqlite
-
+ALTER TABLE bq_tallies RENAME TO bq_old_tallies;
+CREATE TABLE bq_tallies (
+    queue TEXT NOT NULL,
+    lane BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    state TEXT NOT NULL,
+    cause TEXT NOT NULL,
+    present BIGINT NOT NULL,
+    pruned BIGINT NOT NULL,
+    ids TEXT,
+    id @serial,
+    UNIQUE (queue, lane, kind, state, cause)
+);
+INSERT INTO bq_tallies (queue, lane, kind, state, cause, present, pruned)
+    SELECT queue, lane, kind, state, cause, sum(present), sum(pruned) FROM bq_old_tallies GROUP BY queue, lane, kind, state, cause;
+DROP TABLE bq_old_tallies;
 @postgres
 -- Each transaction appends its changes to the tallies, and nodes add them up.
 ALTER TABLE bq_tallies DROP CONSTRAINT bq_tallies_pkey;
-ALTER TABLE bq_tallies DROP COLUMN id;
+ALTER TABLE bq_tallies DROP COLUMN shard;
 ALTER TABLE bq_tallies ADD COLUMN id @serial;
 
 -- By default a vacuum waits until a fifth of a table is dead, and finished records make these tables large.

@@ -57,7 +57,6 @@ pub fn main() -> ExitCode {
 fn block_on(args: Args) -> Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
     let outcome = runtime.block_on(run(args));
-    runtime.block_on(crate::engine::limits::all_given_back());
     // A thread that is stuck on a dead terminal or a dead disk must not keep the process alive.
     runtime.shutdown_timeout(Duration::from_millis(100));
     outcome

@@ -44,6 +44,7 @@ pub async fn run(operation: Operation, options: &Options) -> Result<ExitCode> {
     } else {
         store::watching(Box::pin(cli::run(operation, &service, options))).await
     };
+    crate::engine::limits::all_given_back().await;
     service.db.close().await;
     outcome
 }

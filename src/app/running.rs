@@ -15,7 +15,7 @@ use super::config_watch::ConfigWatch;
 use crate::{
     cli,
     config::{Config, ConfigSource},
-    engine::{RunningNode, cluster::reloads},
+    engine::{RunningNode, cluster::reloads, limits},
     handlers,
     model::{ConfigChanges, Reloaded, Unloaded, printable, storable},
     outside::logins,
@@ -159,6 +159,7 @@ impl Running {
         node.stop_working(drain).await;
         handlers::commands_ended().await;
         let done = timeout(hand_back, node.shut_down(Duration::ZERO)).await;
+        limits::all_given_back().await;
         self.service().db.close().await;
         let done = done.unwrap_or_else(|_| Err(anyhow!("the database did not answer")));
         done.context("the work in flight was not handed back; it comes back by itself after node_timeout")

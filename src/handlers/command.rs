@@ -18,7 +18,7 @@ use tokio::process::Command;
 
 use super::{
     HandlerInput, JudgedAnswer, Setting,
-    family::{self, Audience, Limits, Tail},
+    family::{self, Audience, CommandLimits, Tail},
     kind::HandlerImpl,
     protocol::{envelope, is_verdict, judged, may_parse, parsed, unreadable, verdict, without},
     stub,
@@ -135,7 +135,7 @@ impl<'a> ResolvedCommand<'a> {
         input: HandlerInput<'_>,
         work: &mut Work,
     ) -> Result<Tail, Failure> {
-        let limits = Limits { timeout: work.timeout(), node_timeout: self.config.node_timeout };
+        let limits = CommandLimits { timeout: work.timeout(), node_timeout: self.config.node_timeout };
         sandbox::forbid(|| format!("run {title}")).map_err(|error| Failure::new("command-failed", error))?;
         let mut command = Command::new(&self.file);
         command.args(self.arguments).args(more).current_dir(&self.config.folder).env_clear().envs(&self.environment);

@@ -38,12 +38,12 @@ pub async fn commands_ended() {
 }
 
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct CommandLimits {
     pub timeout: Duration,
     pub node_timeout: Duration,
 }
 
-impl Limits {
+impl CommandLimits {
     /// A frozen node's command must be gone before another node takes its record, which is a heartbeat short of
     /// `node_timeout` at the soonest.
     fn lease_term(self, elapsed: Duration) -> Duration {
@@ -80,7 +80,7 @@ pub struct Audience<'a> {
 pub async fn run(
     mut command: Command,
     input: String,
-    limits: Limits,
+    limits: CommandLimits,
     Audience { transcript, title, secrets }: Audience<'_>,
     lives: TaskTrackerToken,
 ) -> std::io::Result<ProcessExit> {
@@ -105,7 +105,7 @@ async fn converse(
     input: String,
     [output_copy, errors_copy]: [TranscriptPipe; 2],
     lease: Lease,
-    limits: Limits,
+    limits: CommandLimits,
     unwanted: impl Future<Output = ()>,
 ) -> std::io::Result<ProcessExit> {
     let stdin = child.stdin.take();
@@ -139,7 +139,7 @@ async fn converse(
 async fn supervise(
     child: &mut Child,
     lease: Lease,
-    limits: Limits,
+    limits: CommandLimits,
     unwanted: impl Future<Output = ()>,
 ) -> std::io::Result<Option<ExitStatus>> {
     let started = Instant::now();

@@ -53,7 +53,8 @@ impl HandlerFixture {
         let mut tx = self.db.write().await.unwrap();
         tx.execute(sql!("UPDATE bq_tickets SET claim = $1", number)).await.unwrap();
         let tickets = sql!(format!("SELECT {} FROM bq_tickets t ORDER BY id", Ticket::COLUMNS));
-        let tickets: Vec<Ticket> = tx.all(tickets).await.unwrap();
+        let mut tickets: Vec<Ticket> = tx.all(tickets).await.unwrap();
+        tickets.iter_mut().for_each(|ticket| ticket.state = crate::model::State::Running);
         tx.commit().await.unwrap();
         tickets
             .into_iter()

@@ -31,10 +31,6 @@ impl Limits {
     }
 }
 
-pub fn at_once_in_words(max: Option<usize>) -> String {
-    max.filter(|max| *max > 0).map_or("any number at once".into(), |max| format!("{max} at once"))
-}
-
 /// An access group's limits, and their use.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct GroupUse {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CaseId, QueueName, Time, at_once_in_words, counted};
+use super::{CaseId, QueueName, Time, counted};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -107,4 +107,8 @@ impl Tuning {
 
 pub fn limit_in_words(rate: Option<f64>) -> String {
     rate.filter(|rate| *rate > 0.0).map_or("no rate limit".into(), |rate| format!("{rate} a second"))
+}
+
+pub fn at_once_in_words(max: Option<usize>) -> String {
+    max.filter(|max| *max > 0).map_or("any number at once".into(), |max| format!("{max} at once"))
 }

@@ -50,8 +50,7 @@ const DEAD_ROWS: &str = "
         CAST(extract(epoch FROM greatest(pg_stat_get_last_vacuum_time(oid), pg_stat_get_last_autovacuum_time(oid))) * 1000 AS BIGINT),
         CAST(oid IN (SELECT relid FROM pg_stat_progress_vacuum) AS INTEGER),
         CAST(current_setting('autovacuum') = 'on' AND coalesce(CAST(reloptions AS TEXT), '') !~ 'autovacuum_enabled=(f|of|n|0)' AS INTEGER)
-    FROM pg_class WHERE oid IN (CAST('bq_tickets' AS regclass), CAST('bq_cases' AS regclass),
-        CAST('bq_disputes' AS regclass), CAST('bq_tallies' AS regclass))
+    FROM pg_class WHERE relname LIKE 'bq\\_%' AND relkind = 'r' AND pg_table_is_visible(oid)
     ORDER BY 2 DESC LIMIT 1";
 
 impl Tx {
@@ -60,7 +59,7 @@ impl Tx {
         if self.db().dialect() == Dialect::Postgres { self.optional(sql!(HOLDERS)).await } else { Ok(None) }
     }
 
-    /// In that one of our busy tables which has most.
+    /// In that one of our tables which has most.
     pub async fn dead_rows(&mut self) -> Result<Option<DeadRows>> {
         if self.db().dialect() == Dialect::Postgres { self.optional(sql!(DEAD_ROWS)).await } else { Ok(None) }
     }

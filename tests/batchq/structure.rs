@@ -31,7 +31,7 @@ const OWNERS: &[(&str, &str)] = &[
     ("store", "schema counters identity birthmark audit audit_records keys resealing"),
     (
         "engine",
-        "records tickets attempts tallies throughput stops throttles nodes schedules runs cases bulk_operations",
+        "records tickets attempts tallies floors limits throughput stops throttles nodes schedules runs cases bulk_operations",
     ),
     ("engine", "bulk_parts additions addition_parts reload_answers case_signals step_tallies figures level_figures"),
     ("engine", "early_records case_references erased outputs log times tunings retentions awaited_records"),
@@ -253,7 +253,7 @@ fn only_drivers_and_our_own_tables_know_which_database_it_is() {
     const DRIVERS: &[&str] = &["store/sqlite", "store/postgres", "config/database", "config/postgres"];
     const ON_OUR_DATABASE: &str = "allocator app engine rows service visa config/load config/repository store/copy store/db \
         store/facts store/ids store/lock_sign store/read_only store/relay store/reseal store/schema store/scrub store/tables \
-        scenario/workspace";
+        store/vacuum scenario/workspace";
     /// They list the drivers, and find the files beside our database.
     const LISTS: &[&str] = &["store", "config"];
     const SIGNS: &[&str] =

@@ -73,7 +73,6 @@ pub fn read_and_drain(backend: Backend, rounds: usize) {
 fn crowded(backend: Backend, count: usize, columns: &str) -> Site {
     let site = rig::site(backend);
     let now = chrono::Utc::now().timestamp_millis();
-    let entry = if backend == Backend::Sqlite { "0" } else { "nextval(pg_get_serial_sequence('bq_tallies', 'id'))" };
     let next_id = match backend {
         Backend::Sqlite => format!("INSERT OR REPLACE INTO bq_counters VALUES ('record', {count})"),
         Backend::Postgres => format!("SELECT setval('bq_record_ids', {count})"),
@@ -82,8 +81,8 @@ fn crowded(backend: Backend, count: usize, columns: &str) -> Site {
         "{} INSERT INTO bq_tickets (id, key, place, state, cause, error, kind, queue, lane, attempts, tries, crashes, updated_at)
          SELECT i, {columns}, 'an example', 'visa', 'visa-issuer', 0, 1, 1, 0, {now} FROM n;
          INSERT INTO bq_records (id, key, payload, created_at) SELECT id, key, '{{}}', updated_at FROM bq_tickets;
-         INSERT INTO bq_tallies (id, queue, lane, kind, state, cause, present, pruned)
-         SELECT {entry}, queue, lane, kind, state, coalesce(cause, ''), count(*), 0 FROM bq_tickets
+         INSERT INTO bq_tallies (queue, lane, kind, state, cause, present, pruned)
+         SELECT queue, lane, kind, state, coalesce(cause, ''), count(*), 0 FROM bq_tickets
          GROUP BY queue, lane, kind, state, cause; {next_id}",
         numbers(count)
     ));

@@ -74,22 +74,14 @@ pub async fn of_lane(tx: &mut Tx, queue: &QueueName, lane: i64) -> store::Result
 }
 
 pub(super) async fn add(tx: &mut Tx, changes: &[Tally]) -> store::Result<()> {
-    fn cause(tally: &Tally) -> &str {
-        tally.cause.as_ref().map_or("", Cause::as_str)
-    }
-    let insert = match tx.db().dialect() {
-        Dialect::Postgres => rows!(changes, |t| {
-            queue: t.queue, lane: t.lane, kind: t.kind, state: t.state, cause: cause(t), present: t.present,
-            pruned: t.pruned, ids: t.ids,
-        })
-        .insert_into("bq_tallies"),
-        Dialect::Sqlite => {
-            let rows = rows!(changes, |t| {
-                queue: t.queue, lane: t.lane, kind: t.kind, state: t.state, cause: cause(t), present: t.present,
-                pruned: t.pruned, id: 0_i64,
-            });
-            figures::add_to("bq_tallies", "queue, lane, kind, state, cause, id", &["present", "pruned"], rows)
-        }
+    let is_appended = tx.db().dialect() == Dialect::Postgres;
+    let rows = rows!(changes, |t| {
+        queue: t.queue, lane: t.lane, kind: t.kind, state: t.state, cause: t.cause.as_ref().map_or("", Cause::as_str),
+        present: t.present, pruned: t.pruned, ids: is_appended.then_some(&t.ids),
+    });
+    let insert = match is_appended {
+        true => rows.insert_into("bq_tallies"),
+        false => figures::add_to("bq_tallies", "queue, lane, kind, state, cause", &["present", "pruned"], rows),
     };
     tx.execute(insert).await.map(drop)
 }

@@ -81,7 +81,8 @@ impl CallGate {
         if let Some((limits, _)) = known.as_ref().filter(|(_, at)| at.elapsed() < TUNINGS_LAST) {
             return Ok(limits.clone());
         }
-        let limits = self.group.under(&Tunings::read(&mut self.db.read().await?).await?);
+        let tunings = Tunings::read(&mut self.db.read().await?).await?;
+        let limits = self.group.under(tunings.of_group(&self.group.name));
         Ok(known.insert((limits, Instant::now())).0.clone())
     }
 }

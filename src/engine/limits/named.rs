@@ -2,8 +2,7 @@
 
 use crate::{
     config::Config,
-    engine::cluster::tunings::Tunings,
-    model::{LimitKind, Limits, QueueName},
+    model::{LimitKind, Limits, QueueName, Tuning},
 };
 
 /// Limits, with the name under which their use is stored.
@@ -47,7 +46,7 @@ impl GroupLimits {
         Some(Self { name: name.into(), limits: config.access_groups.get(name)?.limits() })
     }
 
-    pub fn under(&self, tunings: &Tunings) -> NamedLimits {
-        NamedLimits::of_group(&self.name, self.limits.under(tunings.of_group(&self.name)))
+    pub fn under(&self, tuning: Option<&Tuning>) -> NamedLimits {
+        NamedLimits::of_group(&self.name, self.limits.under(tuning))
     }
 }

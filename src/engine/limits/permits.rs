@@ -38,12 +38,12 @@ pub struct Permits {
     asker: String,
     /// After this, those of a process that has died are free again.
     timeout: Duration,
-    counts: Mutex<PermitCounts>,
+    counts: Mutex<HeldPermits>,
     given_back: Notify,
 }
 
 #[derive(Default)]
-struct PermitCounts {
+struct HeldPermits {
     /// Work is counted without a limit too, since one may be set while it runs.
     held: BTreeMap<String, usize>,
     /// For each name that may have a count of ours in the database: that count, and the limit.

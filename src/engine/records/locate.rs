@@ -44,8 +44,9 @@ pub(in crate::engine) async fn running(tx: &mut Tx, tallies: &[Tally]) -> store:
     first_of_each_range(tx, &groups(tallies, |tally| tally.state == State::Running), i32::MAX as usize).await
 }
 
+/// A state that the planner could see would let it choose that state's own index, and sort all of that.
 pub(in crate::engine) fn statement(groups: &Groups<'_>, max: usize, dialect: Dialect) -> Sql {
-    let range = "FROM bq_tickets l WHERE l.queue = v.queue AND l.state = v.state || '' AND l.lane = v.lane
+    let range = "FROM bq_tickets l WHERE l.queue = v.queue AND l.state = (SELECT v.state) AND l.lane = v.lane
                  AND l.id + 0 BETWEEN v.low AND v.high ORDER BY l.id + 0 LIMIT $1 + 0";
     let ranges = groups.iter().flat_map(|(group, ids)| ids.iter().map(move |range| (group, range)));
     let ranges = rows!(ranges, |((queue, lane, state), (low, high))| {

@@ -206,7 +206,8 @@ pub async fn states_in(tx: &mut Tx, case: CaseId, max: i64) -> store::Result<Vec
 
 /// The cases that a queue's latest `max` failed records came from, and how many from each.
 pub async fn failed_by_case(tx: &mut Tx, queue: &QueueName, max: i64) -> store::Result<Vec<(CaseId, i64)>> {
-    let select = "SELECT r.case_id, count(*) FROM (SELECT id FROM bq_tickets WHERE queue = $1 AND state = 'failed'
+    let select =
+        "SELECT r.case_id, count(*) FROM (SELECT id FROM bq_tickets WHERE queue = $1 AND state = (SELECT 'failed')
                       AND lane = 0 ORDER BY id + 0 DESC LIMIT $2) t
                   CROSS JOIN bq_records r WHERE r.id = t.id AND r.case_id || '' <> '' GROUP BY r.case_id";
     tx.all(sql!(select, queue, max)).await

@@ -161,7 +161,7 @@ fn statement(run: &IndexRange, filter: &RecordFilter, paging: Paging<RecordId>) 
             let queue = select.parameter(queue);
             let state = select.parameter(state);
             let bounds = format!(
-                "t.queue = {queue} AND t.state = {state} AND t.lane = {lane} AND t.id + 0 BETWEEN {low} AND {high}"
+                "t.queue = {queue} AND t.state = (SELECT {state}) AND t.lane = {lane} AND t.id + 0 BETWEEN {low} AND {high}"
             );
             (by_tickets, (bounds, "t.id + 0".into()))
         }

@@ -107,7 +107,7 @@ impl Ticket {
         limit: usize,
     ) -> store::Result<Vec<Ticket>> {
         // SQLite compiles a statement anew at each use if a bare parameter is its state or its limit.
-        let condition = "t.queue = $1 AND t.state = $2 || '' AND t.lane = $3 ORDER BY t.id + 0 LIMIT $4 + 0";
+        let condition = "t.queue = $1 AND t.state = (SELECT $2) AND t.lane = $3 ORDER BY t.id + 0 LIMIT $4 + 0";
         tx.all(sql!(Self::matching(condition), queue, state, lane, limit)).await
     }
 

@@ -29,7 +29,7 @@ use super::{
     workers::{
         claim::{self, Claim, Claimer},
         dispatch,
-        front::{Front, Stretch},
+        front::{Front, ReadyRange},
         settle,
     },
     *,
@@ -226,13 +226,13 @@ async fn the_claim_and_the_promotion_read_the_front_of_an_index(db: Db) {
     db.run("UPDATE bq_tickets SET nice = id % 7 - 3 WHERE id % 2 = 0").await;
     db.run("ANALYZE").await;
     let lane = lane(ONCE, &Arc::default());
-    for (index, stretch) in [
-        ("bq_tickets_by_state", Stretch::Usual(1, 4000)),
-        ("bq_tickets_by_state", Stretch::Oldest(1, i64::MAX)),
-        ("bq_tickets_by_priority", Stretch::Urgent((-2, 0))),
-        ("bq_tickets_by_priority", Stretch::Low((1, 0))),
+    for (index, range) in [
+        ("bq_tickets_by_state", ReadyRange::Usual(1, 4000)),
+        ("bq_tickets_by_state", ReadyRange::Oldest(1, i64::MAX)),
+        ("bq_tickets_by_priority", ReadyRange::Urgent((-2, 0))),
+        ("bq_tickets_by_priority", ReadyRange::Low((1, 0))),
     ] {
-        db.assert_uses(index, claim::statement(&lane, stretch, 1, 10, None, db.now())).await;
+        db.assert_uses(index, claim::statement(&lane, range, 1, 10, None, db.now())).await;
     }
     let groups = [((&lane.queue, 0, State::Ready), IdRanges::all())].into();
     db.assert_uses("bq_tickets_by_state", locate::statement(&groups, 10, db.dialect())).await;

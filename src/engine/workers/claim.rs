@@ -1,7 +1,7 @@
 //! Taking ready records. The claim commits before the work begins, so a crash leaves a trace.
 //!
 //! Where a full batch's effects commit with its outcomes, only its first ticket is rewritten, to say how far the claim
-//! reaches. Other claims leave that stretch alone, and a crash is charged to all of it.
+//! reaches. Other claims leave that range alone, and a crash is charged to all of it.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -13,7 +13,7 @@ use anyhow::{Result, ensure};
 
 use super::{
     breaker::BreakerState,
-    front::{Front, Places, Stretch},
+    front::{Front, Places, ReadyRange},
     memory::{self, Reservation},
     transcript::Transcript,
 };
@@ -52,7 +52,7 @@ pub(in crate::engine) struct Claimer<'a> {
 
 /// The claimed tickets, and those that the first one's claim reaches over.
 #[derive(Default)]
-struct Taken {
+struct ClaimedTickets {
     claimed: Vec<Ticket>,
     reached: Vec<Ticket>,
 }
@@ -125,13 +125,13 @@ impl Claimer<'_> {
     }
 
     /// With `makes_sure`, it gives fewer than `limit` only after the places have been read anew.
-    async fn find(&self, tx: &mut EngineTx, limit: usize, makes_sure: bool) -> Result<Taken> {
+    async fn find(&self, tx: &mut EngineTx, limit: usize, makes_sure: bool) -> Result<ClaimedTickets> {
         let Self { lane, front, .. } = self;
         let may_reach = lane.handler.commits_with_outcomes();
         if may_reach {
             tx.lock(&format!("claims of {}", Lane::title(&lane.queue, lane.number)), Lock::Exclusive).await?;
         }
-        let mut found = Taken::default();
+        let mut found = ClaimedTickets::default();
         let mut known = front.places();
         loop {
             let started = Instant::now();
@@ -169,52 +169,54 @@ impl Claimer<'_> {
         Ok(places)
     }
 
-    /// Claims from one stretch after another, until there are `limit` tickets.
+    /// Claims from one range after another, until there are `limit` tickets.
     async fn take(
         &self,
         tx: &mut Tx,
         places: &mut Places,
-        next: fn(&Places) -> Option<Stretch>,
+        next: fn(&Places) -> Option<ReadyRange>,
         limit: usize,
         tickets: &mut Vec<Ticket>,
     ) -> Result<()> {
-        while let Some(stretch) = next(places).filter(|_| tickets.len() < limit) {
+        while let Some(range) = next(places).filter(|_| tickets.len() < limit) {
             let wanted = limit - tickets.len();
-            let more: Vec<Ticket> = tx.all(statement(self.lane, stretch, self.number, wanted, None, tx.now())).await?;
-            places.pass(stretch, stretch.last_of(&more).filter(|_| more.len() == wanted));
+            let more: Vec<Ticket> = tx.all(statement(self.lane, range, self.number, wanted, None, tx.now())).await?;
+            places.pass(range, range.last_of(&more).filter(|_| more.len() == wanted));
             tickets.extend(more);
         }
         Ok(())
     }
 
     /// Claims `limit` records with one ticket; or none, if there are fewer or one of them has been in a crash.
-    async fn reach(&self, tx: &mut Tx, places: &mut Places, limit: usize) -> Result<Taken> {
+    async fn reach(&self, tx: &mut Tx, places: &mut Places, limit: usize) -> Result<ClaimedTickets> {
         let mut rest = places.clone();
         let mut reached = Vec::<Ticket>::new();
-        while let Some(stretch @ Stretch::Usual(..)) = rest.next().filter(|_| reached.len() < limit) {
+        while let Some(range @ ReadyRange::Usual(..)) = rest.next().filter(|_| reached.len() < limit) {
             let wanted = limit - reached.len();
             let mut select = sql!("", self.lane.queue, self.lane.number, wanted);
-            let search = stretch.in_sql(&mut select);
+            let search = range.in_sql(&mut select);
             select.push(&Ticket::matching(&format!("{search} LIMIT $3 + 0")));
             let more: Vec<Ticket> = tx.all(select).await?;
-            rest.pass(stretch, more.last().filter(|_| more.len() == wanted));
+            rest.pass(range, more.last().filter(|_| more.len() == wanted));
             reached.extend(more);
         }
-        let (Some(first), Some(last)) = (reached.first(), reached.get(limit - 1)) else { return Ok(Taken::default()) };
+        let (Some(first), Some(last)) = (reached.first(), reached.get(limit - 1)) else {
+            return Ok(ClaimedTickets::default());
+        };
         if reached.iter().any(|ticket| ticket.crashes > 0) {
-            return Ok(Taken::default());
+            return Ok(ClaimedTickets::default());
         }
-        let first = Stretch::Usual(first.id.0, first.id.0);
+        let first = ReadyRange::Usual(first.id.0, first.id.0);
         let claimed: Vec<Ticket> = tx.all(statement(self.lane, first, self.number, 1, Some(last.id), tx.now())).await?;
         if claimed.is_empty() {
-            return Ok(Taken::default());
+            return Ok(ClaimedTickets::default());
         }
         *places = rest;
-        Ok(Taken { claimed, reached: reached.split_off(1) })
+        Ok(ClaimedTickets { claimed, reached: reached.split_off(1) })
     }
 }
 
-impl Taken {
+impl ClaimedTickets {
     async fn into_records(self, tx: &mut Tx, permits: Vec<Permit>) -> Result<Vec<Claimed>> {
         let mut records = with_payloads(tx, self.claimed).await?;
         records.iter_mut().zip(permits).for_each(|(record, permit)| record.permit = Some(permit.into()));
@@ -225,11 +227,11 @@ impl Taken {
     }
 }
 
-/// Reads one stretch of an index, and never looks at keys. `MATERIALIZED` keeps PostgreSQL from running the limited
+/// Reads one range of an index, and never looks at keys. `MATERIALIZED` keeps PostgreSQL from running the limited
 /// search twice. SQLite's `RETURNING` knows no alias.
 pub(in crate::engine) fn statement(
     lane: &Lane,
-    stretch: Stretch,
+    range: ReadyRange,
     number: i64,
     limit: usize,
     reach: Option<RecordId>,
@@ -237,7 +239,7 @@ pub(in crate::engine) fn statement(
 ) -> Sql {
     let mut claim = sql!("", lane.queue, lane.number, limit, number, now, reach);
     let stops: Vec<String> = lane.stops.iter().map(|target| claim.parameter(&target.0)).collect();
-    let search = stretch.in_sql(&mut claim);
+    let search = range.in_sql(&mut claim);
     claim.push(&format!(
         "WITH next AS MATERIALIZED (
              SELECT t.id FROM bq_tickets t

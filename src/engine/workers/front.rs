@@ -26,9 +26,9 @@ const OLDEST_SHARE: (Duration, usize) = (Duration::from_secs(10), 10);
 /// After a batch has failed as a whole, each record has a claim of its own for this long.
 const CAREFUL_FOR: Duration = Duration::from_secs(10);
 
-/// A stretch of an index, in which ready records are in their order.
+/// A part of an index, in which ready records are in their order.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::engine) enum Stretch {
+pub(in crate::engine) enum ReadyRange {
     /// Those of any priority, between these ids.
     Oldest(i64, i64),
     /// Those above priority 0, from this [turn](Ticket::turn).
@@ -38,7 +38,7 @@ pub(in crate::engine) enum Stretch {
     Low((i64, i64)),
 }
 
-impl Stretch {
+impl ReadyRange {
     /// The last in its order.
     pub fn last_of(self, tickets: &[Ticket]) -> Option<&Ticket> {
         tickets.iter().max_by_key(|ticket| if let Self::Oldest(..) = self { (0, ticket.id.0) } else { ticket.turn() })
@@ -106,13 +106,13 @@ impl Places {
         })
     }
 
-    pub fn oldest(&self) -> Option<Stretch> {
-        self.oldest.iter().next().map(|(first, last)| Stretch::Oldest(first, last))
+    pub fn oldest(&self) -> Option<ReadyRange> {
+        self.oldest.iter().next().map(|(first, last)| ReadyRange::Oldest(first, last))
     }
 
-    pub fn next(&self) -> Option<Stretch> {
-        let usual = || self.usual.iter().next().map(|(first, last)| Stretch::Usual(first, last));
-        self.urgent.map(Stretch::Urgent).or_else(usual).or(self.low.map(Stretch::Low))
+    pub fn next(&self) -> Option<ReadyRange> {
+        let usual = || self.usual.iter().next().map(|(first, last)| ReadyRange::Usual(first, last));
+        self.urgent.map(ReadyRange::Urgent).or_else(usual).or(self.low.map(ReadyRange::Low))
     }
 
     pub fn has_priorities(&self) -> bool {
@@ -129,14 +129,14 @@ impl Places {
         self.has_priorities |= turns.iter().any(|(nice, _)| *nice != 0);
     }
 
-    /// Notes that a stretch has been taken up to this ticket, or else to its end.
-    pub fn pass(&mut self, stretch: Stretch, last: Option<&Ticket>) {
+    /// Notes that a range has been taken up to this ticket, or else to its end.
+    pub fn pass(&mut self, range: ReadyRange, last: Option<&Ticket>) {
         let next = last.map(Ticket::turn).map(|(nice, id)| (nice, id + 1));
-        match stretch {
-            Stretch::Oldest(first, end) => self.oldest.remove(first, last.map_or(end, |ticket| ticket.id.0)),
-            Stretch::Usual(first, end) => self.usual.remove(first, last.map_or(end, |ticket| ticket.id.0)),
-            Stretch::Urgent(_) => self.urgent = next,
-            Stretch::Low(_) => self.low = next,
+        match range {
+            ReadyRange::Oldest(first, end) => self.oldest.remove(first, last.map_or(end, |ticket| ticket.id.0)),
+            ReadyRange::Usual(first, end) => self.usual.remove(first, last.map_or(end, |ticket| ticket.id.0)),
+            ReadyRange::Urgent(_) => self.urgent = next,
+            ReadyRange::Low(_) => self.low = next,
         }
     }
 

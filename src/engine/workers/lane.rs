@@ -95,7 +95,7 @@ impl Policy {
     pub fn under(mut self, tunings: &Tunings, queue: &QueueName) -> Self {
         Limits { rate: self.rate, max_running: self.max_running } = self.limits().under(tunings.of(queue, 0));
         if let Some(group) = &mut self.group {
-            group.limits = group.under(tunings).limits;
+            group.limits = group.limits.under(tunings.of_group(&group.name));
         }
         self
     }

@@ -20,7 +20,7 @@ type LimitWaits = BTreeMap<QueueName, String>;
 impl Service {
     fn group_limits(&self, tunings: &Tunings) -> Vec<NamedLimits> {
         let groups = self.config.access_groups.keys().filter_map(|name| GroupLimits::of(&self.config, name));
-        groups.map(|group| group.under(tunings)).collect()
+        groups.map(|group| group.under(tunings.of_group(&group.name))).collect()
     }
 
     pub async fn group_uses(&self, tx: &mut Tx) -> Result<Vec<GroupUse>> {

@@ -40,8 +40,8 @@ fn a_keys_next_record_is_found_without_walking_its_past() {
 fn an_old_record_that_becomes_ready_makes_nobody_walk_over_the_dead() {
     const COUNT: usize = 20_000;
     let site = Site::postgres();
-    let web = Web::serve(Router::new().route("/", post(async |_: String| {})));
-    site.configure(&format!("[queues.q]\nhandler = {{ http = '{}' }}\nthreads = 50", web.url));
+    // Under a limit, each record is claimed by itself, and so leaves two dead tickets.
+    site.configure("[queues.q]\nhandler = { sql = 'SELECT 1' }\nmax_running = 100");
     site.ok("queue add q {} --at 1h");
     fill(&site, "q", COUNT);
     let mut report = site.database.connect();
