@@ -104,6 +104,12 @@ impl Db {
         self.with(TxOptions { has_default_isolation: true, shared_lock: None, ..self.options })
     }
 
+    /// For a stream of small transactions, in which planning would take a quarter of the database's time. Their
+    /// statements must spell out whatever chooses a partial index.
+    pub fn keeping_plans(&self) -> Self {
+        self.with(TxOptions { keeps_plans: true, ..self.options })
+    }
+
     pub(super) fn without_key_lock(&self) -> Self {
         self.with(TxOptions { shared_lock: None, ..self.options })
     }

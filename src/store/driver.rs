@@ -149,6 +149,8 @@ pub struct TxOptions {
     pub has_default_isolation: bool,
     /// A write takes this named lock as it begins.
     pub shared_lock: Option<&'static str>,
+    /// Its statements are planned without their values, and those plans are used again for a moment.
+    pub keeps_plans: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,7 +1,8 @@
 //! What PostgreSQL says of its dead rows, and of the transactions that bear on them.
 
-use super::{Dialect, Result, Tx, from_row, sql};
-use crate::model::Time;
+use std::time::Duration;
+
+use super::{DbRow, Dialect, FromRow, Result, Tx, sql};
 
 /// What keeps PostgreSQL from removing dead rows.
 pub struct SnapshotHolder {
@@ -10,53 +11,68 @@ pub struct SnapshotHolder {
     /// The statement that ends it.
     pub end: String,
     /// The server tells that of another role's connection only to a member of `pg_read_all_stats`.
-    pub since: Option<Time>,
-    /// How many transactions have written since.
+    pub held_for: Option<Duration>,
+    /// How many transactions have written meanwhile.
     pub age: i64,
 }
-
-from_row!(SnapshotHolder { who, end, since, age });
 
 pub struct DeadRows {
     pub table: String,
     pub count: i64,
-    pub vacuumed_at: Option<Time>,
+    pub since_vacuum: Option<Duration>,
     pub is_being_vacuumed: bool,
     pub has_autovacuum: bool,
 }
 
-from_row!(DeadRows { table, count, vacuumed_at, is_being_vacuumed, has_autovacuum });
+fn seconds(row: &mut DbRow) -> Result<Option<Duration>> {
+    Ok(row.take::<Option<i64>>()?.map(|seconds| Duration::from_secs(seconds.max(0).unsigned_abs())))
+}
 
-/// Another database's snapshot keeps no rows of ours, but a replica's feedback does. A vacuum holds nothing back.
+impl FromRow for SnapshotHolder {
+    fn from_row(row: &mut DbRow) -> Result<Self> {
+        Ok(Self { who: row.take()?, end: row.take()?, held_for: seconds(row)?, age: row.take()? })
+    }
+}
+
+impl FromRow for DeadRows {
+    fn from_row(row: &mut DbRow) -> Result<Self> {
+        let (table, count, is_being_vacuumed, has_autovacuum) = FromRow::from_row(row)?;
+        Ok(Self { table, count, is_being_vacuumed, has_autovacuum, since_vacuum: seconds(row)? })
+    }
+}
+
+/// A transaction that has written holds back every snapshot on the server, so it comes before those of its age. One that
+/// only reads bears on its own database, and a replica's feedback on all. A vacuum holds nothing back.
 const HOLDERS: &str = "
-    SELECT who, ending, CAST(extract(epoch FROM since) * 1000 AS BIGINT), CAST(age AS BIGINT) FROM (
+    SELECT who, ending, CAST(floor(extract(epoch FROM now() - since)) AS BIGINT), CAST(age AS BIGINT) FROM (
         SELECT 'connection ' || pid || ' (' || concat_ws(', ', 'user ' || usename, nullif(application_name, ''),
-                   'from ' || host(client_addr), CASE WHEN datname IS NULL THEN 'a replica' ELSE state END) || ')' AS who,
-               'SELECT pg_terminate_backend(' || pid || ')' AS ending, xact_start AS since,
-               greatest(age(backend_xmin), age(backend_xid)) AS age
+                   'from ' || host(client_addr), 'in ' || nullif(datname, current_database()),
+                   CASE WHEN datname IS NULL THEN 'a replica' ELSE state END) || ')' AS who,
+               'SELECT pg_terminate_backend(' || pid || ')' AS ending, xact_start AS since, age(backend_xid) AS own_age,
+               greatest(age(backend_xid),
+                   CASE WHEN coalesce(datname, current_database()) = current_database() THEN age(backend_xmin) END) AS age
         FROM pg_stat_activity
-        WHERE coalesce(datname, current_database()) = current_database() AND pid <> pg_backend_pid()
-            AND usename IS NOT NULL AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
+        WHERE pid <> pg_backend_pid() AND usename IS NOT NULL AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
         UNION ALL
-        SELECT 'the replication slot ' || slot_name, format('SELECT pg_drop_replication_slot(%L)', slot_name), NULL, age(xmin)
-        FROM pg_replication_slots
+        SELECT 'the replication slot ' || slot_name, format('SELECT pg_drop_replication_slot(%L)', slot_name), NULL, NULL,
+            age(xmin) FROM pg_replication_slots
         UNION ALL
-        SELECT 'the prepared transaction ' || gid, format('ROLLBACK PREPARED %L', gid), prepared, age(transaction)
-        FROM pg_prepared_xacts WHERE database = current_database()
-    ) AS holders WHERE age IS NOT NULL ORDER BY age DESC, since LIMIT 1";
+        SELECT 'the prepared transaction ' || gid || ' in ' || database, format('ROLLBACK PREPARED %L', gid), prepared,
+            age(transaction), age(transaction) FROM pg_prepared_xacts
+    ) AS holders WHERE age IS NOT NULL ORDER BY age DESC, own_age DESC NULLS LAST, since";
 
 const DEAD_ROWS: &str = "
     SELECT CAST(relname AS TEXT), pg_stat_get_dead_tuples(oid),
-        CAST(extract(epoch FROM greatest(pg_stat_get_last_vacuum_time(oid), pg_stat_get_last_autovacuum_time(oid))) * 1000 AS BIGINT),
         CAST(oid IN (SELECT relid FROM pg_stat_progress_vacuum) AS INTEGER),
-        CAST(current_setting('autovacuum') = 'on' AND coalesce(CAST(reloptions AS TEXT), '') !~ 'autovacuum_enabled=(f|of|n|0)' AS INTEGER)
-    FROM pg_class WHERE relname LIKE 'bq\\_%' AND relkind = 'r' AND pg_table_is_visible(oid)
-    ORDER BY 2 DESC LIMIT 1";
+        CAST(current_setting('autovacuum') = 'on'
+            AND coalesce(CAST(reloptions AS TEXT), '') !~ 'autovacuum_enabled=(f|of|n|0)' AS INTEGER),
+        CAST(extract(epoch FROM now() - greatest(pg_stat_get_last_vacuum_time(oid), pg_stat_get_last_autovacuum_time(oid))) AS BIGINT)
+    FROM pg_class WHERE relname LIKE 'bq\\_%' AND relkind = 'r' AND pg_table_is_visible(oid) ORDER BY 2 DESC LIMIT 1";
 
 impl Tx {
-    /// The oldest.
-    pub async fn snapshot_holder(&mut self) -> Result<Option<SnapshotHolder>> {
-        if self.db().dialect() == Dialect::Postgres { self.optional(sql!(HOLDERS)).await } else { Ok(None) }
+    /// The oldest first. Only for PostgreSQL.
+    pub async fn snapshot_holders(&mut self) -> Result<Vec<SnapshotHolder>> {
+        self.all(sql!(HOLDERS)).await
     }
 
     /// In that one of our tables which has most.

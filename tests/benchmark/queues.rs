@@ -75,7 +75,7 @@ pub fn against_the_peer(backend: Backend, rounds: usize) {
     let service = Service::start("127.0.0.1", Duration::ZERO);
     for (keys, words) in std::iter::repeat_n([(0, "no keys"), (COUNT / 3, "keys")], rounds).flatten() {
         let theirs = peer(COUNT, json!({"keys": keys, "at_once": 24}));
-        record(backend, &format!("SQL handler, {words}"), "/s", rate(backend, INSERT, 2, COUNT, keys), theirs);
+        record(backend, &format!("SQL handler, {words}"), "/s", rate(backend, INSERT, 4, COUNT, keys), theirs);
         let theirs = peer(COUNT, json!({"keys": keys, "at_once": AT_ONCE, "url": service.web.url}));
         let ours = rate(backend, &service.handler(), AT_ONCE, COUNT, keys);
         service.assert_called(if rig::RELEASE.is_some() { COUNT } else { COUNT * 2 });
@@ -130,7 +130,7 @@ pub fn slow_service(backend: Backend, rounds: usize) {
 pub fn against_the_ceiling(backend: Backend, rounds: usize) {
     const COUNT: usize = 100_000;
     for _ in (0..rounds).filter(|_| backend == Backend::Postgres) {
-        let ours = rate(backend, INSERT, 2, COUNT, 0);
+        let ours = rate(backend, INSERT, 4, COUNT, 0);
         record(backend, "SQL handler, against PgQ", "/s", ours, rig::baseline(|| baselines::pgq(COUNT)));
     }
 }

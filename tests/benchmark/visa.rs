@@ -19,7 +19,7 @@ fn simulator(site: &Site, count: usize) -> Visa {
 /// Reads `count` new items into a stopped queue, and gives the seconds that this took.
 pub fn read(site: &Site, count: usize) -> f64 {
     let visa = simulator(site, count);
-    site.configure(&(visa.connection("issuer") + "[queues.visa-issuer]\nthreads = 2"));
+    site.configure(&(visa.connection("issuer") + "[queues.visa-issuer]\nthreads = 4"));
     site.database.sql("DELETE FROM bq_history; DELETE FROM bq_disputes; DELETE FROM bq_seen; DELETE FROM bq_schedules");
     site.ok("dispute import disputes.csv");
     site.ok("queue stop visa-issuer");

@@ -23,7 +23,7 @@ use crate::{
     config::AfterFailure,
     engine::{
         PeriodicTask, QueueSpec, TaskState, USUAL_PAUSE, Workloads,
-        counters::compaction,
+        counters::compaction::Compaction,
         records::{additions, bulk, outputs, overtaking},
         schedules::{runs, scheduler::Scheduler},
         serves, task_fn,
@@ -73,7 +73,9 @@ impl RunningNode {
             task_fn("tuning", USUAL_PAUSE, db, move |_| follow_tunings(tuned.0.clone(), tuned.1.clone())),
         ];
         own.extend(common_tasks(db, id));
-        own.extend((db.dialect() == Dialect::Postgres).then(|| compaction::task(db)));
+        if db.dialect() == Dialect::Postgres {
+            own.push(Arc::new(Compaction(db.clone())));
+        }
         let node = Self { identity, scheduler, own, supervisor };
         node.assign(work).await;
         tracing::info!("node {} has started", node.name());

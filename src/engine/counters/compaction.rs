@@ -1,22 +1,16 @@
 //! Keeping the tallies short on PostgreSQL, where each transaction appends its changes to them.
 
-use std::{
-    collections::BTreeMap,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
+use async_trait::async_trait;
 
 use super::{
     ranges::IdRanges,
     tallies::{self, FLOOR, Tally},
 };
 use crate::{
-    engine::{PeriodicTask, TaskState, Ticket, cases::signals, records::locate, task_fn},
+    engine::{PeriodicTask, TaskMemory, TaskState, Ticket, cases::signals, records::locate},
     store::{self, Db, Lock, Tx},
 };
 
@@ -25,21 +19,37 @@ const MIN_ENTRIES: usize = 32;
 /// So many records at the start of a range are looked at, to find the gaps between them.
 const SAMPLE: usize = 32;
 
-pub(in crate::engine) fn task(db: &Db) -> Arc<dyn PeriodicTask> {
-    let sums = Arc::new(AtomicUsize::new(0));
-    task_fn("adding up the tallies", PAUSE, db, move |db| {
-        let sums = sums.clone();
-        async move {
-            // The sums are written anew each time, so it waits for as many changes.
-            if FLOOR.height(&db).await? >= 2 * sums.load(Relaxed) + MIN_ENTRIES
-                && let Some(count) = add_up(&db).await?
-            {
-                sums.store(count, Relaxed);
-                signals::raise_floor(&db).await?;
-            }
-            Ok(TaskState::Idle)
+pub(in crate::engine) struct Compaction(pub Db);
+
+/// What a node remembers from its last look.
+#[derive(Default)]
+struct LastLook {
+    height: usize,
+    sums: usize,
+}
+
+#[async_trait]
+impl PeriodicTask for Compaction {
+    fn name(&self) -> String {
+        "adding up the tallies".into()
+    }
+
+    fn pause(&self) -> Duration {
+        PAUSE
+    }
+
+    async fn run(&self, kept: &mut TaskMemory) -> Result<TaskState> {
+        let Self(db) = self;
+        let last = kept.take().and_then(|kept| kept.downcast::<LastLook>().ok()).unwrap_or_default();
+        let height = FLOOR.height(db).await?;
+        // The sums are written anew each time, so it waits for as many changes.
+        let sums = if height >= 2 * last.sums + MIN_ENTRIES { add_up(db).await? } else { None };
+        if sums.is_some() {
+            signals::raise_floor(db).await?;
         }
-    })
+        *kept = Some(Box::new(LastLook { height: sums.unwrap_or(height), sums: sums.unwrap_or(last.sums) }));
+        Ok(if height == last.height { TaskState::Asleep } else { TaskState::Idle })
+    }
 }
 
 /// Replaces the entries by their sums, and gives the number of those.

@@ -116,7 +116,7 @@ impl Usage {
         let waits =
             |holder: &&Holder| holder.waiting_since.is_some() && holder.refused.is_some_and(|(_, at)| now <= at + LATE);
         let mut waiting = Vec::from_iter(self.holders.iter().filter(waits));
-        waiting.sort_by_key(|holder| (holder.held, holder.waiting_since, holder.id));
+        waiting.sort_by_key(|holder| (holder.held, holder.waiting_since, &holder.asker, holder.id));
         waiting
     }
 

@@ -164,6 +164,7 @@ pub(in crate::engine) struct Front(Mutex<FrontState>);
 struct FrontState {
     places: Places,
     used_until: Option<Instant>,
+    last_took: Duration,
     /// Since when records of different priorities have been claimed, and how many since the oldest last was.
     mixed: Option<(Time, usize)>,
     careful_until: Option<Instant>,
@@ -180,7 +181,11 @@ impl Front {
     pub(super) fn advance(&self, places: Places, took: Option<Duration>, count: usize, now: Time) {
         let mut state = locked(&self.0);
         let (times, least, most) = USED_FOR;
-        state.used_until = took.map(|took| Instant::now() + (took * times).clamp(least, most)).or(state.used_until);
+        if let Some(took) = took {
+            // One slow search may only have been held up.
+            let usual = took.min(std::mem::replace(&mut state.last_took, took));
+            state.used_until = Some(Instant::now() + (usual * times).clamp(least, most));
+        }
         state.mixed = state.mixed.or((count > 0).then_some((now, 0))).filter(|_| places.has_priorities);
         if let Some((since, claimed)) = &mut state.mixed
             && now.since(*since) >= OLDEST_SHARE.0

@@ -30,7 +30,7 @@ use crate::{
             line,
         },
     },
-    model::{CRASHED, EXPRESSION_ERROR, RecordId, check_structure},
+    model::{CRASHED, EXPRESSION_ERROR, RecordId, RecordKind, check_structure},
     store::{Dialect, StoreError},
 };
 
@@ -320,7 +320,10 @@ impl Turn<'_> {
     }
 
     async fn settle_anew(&self, records: &[Claimed], outcomes: &[Outcome], wanted: usize) -> Result<Vec<SharedClaim>> {
-        self.settle(EngineTx::begin(&self.node.db).await?, records, outcomes, wanted).await
+        // What follows a step is its workload's, and may be any statement.
+        let is_stream = wanted > 1 && records.iter().all(|record| record.ticket.kind != RecordKind::Step);
+        let db = if is_stream { self.node.db.keeping_plans() } else { self.node.db.clone() };
+        self.settle(EngineTx::begin(&db).await?, records, outcomes, wanted).await
     }
 
     /// It also claims a record each for up to `wanted` threads.

@@ -18,17 +18,13 @@ const TOO_MANY: (i64, Duration) = (5_000_000, Duration::from_secs(15 * 60));
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let Some(dead) = scene.tx.dead_rows().await? else { return Ok(Vec::new()) };
-    let holder = scene.tx.snapshot_holder().await?;
-    Ok(holder
-        .and_then(|holder| old_snapshot(scene, holder, &dead))
-        .or_else(|| behind(scene, &dead))
-        .into_iter()
-        .collect())
+    let holders = scene.tx.snapshot_holders().await?;
+    let held = holders.into_iter().find_map(|holder| old_snapshot(scene, holder, &dead));
+    Ok(held.or_else(|| behind(&dead)).into_iter().collect())
 }
 
 fn old_snapshot(scene: &Scene, holder: SnapshotHolder, dead: &DeadRows) -> Option<Attention> {
-    let SnapshotHolder { who, end, since, age } = holder;
-    let held_for = since.map(|since| scene.now.since(since));
+    let SnapshotHolder { who, end, held_for, age } = holder;
     let is_old = held_for.is_some_and(|time| time >= scene.config.attention.snapshot_age);
     let is_costly = dead.count >= MANY && age >= OLD.0 && held_for.is_none_or(|time| time >= OLD.1);
     let how_long = held_for.map_or_else(|| counted(age, "transaction"), span);
@@ -38,8 +34,8 @@ fn old_snapshot(scene: &Scene, holder: SnapshotHolder, dead: &DeadRows) -> Optio
     (is_old || is_costly).then(|| Rule::OldSnapshot.warning("", message, remedy, Target::Nodes))
 }
 
-fn behind(scene: &Scene, dead: &DeadRows) -> Option<Attention> {
-    let is_overdue = dead.count >= TOO_MANY.0 && dead.vacuumed_at.is_none_or(|at| scene.now.since(at) >= TOO_MANY.1);
+fn behind(dead: &DeadRows) -> Option<Attention> {
+    let is_overdue = dead.count >= TOO_MANY.0 && dead.since_vacuum.is_none_or(|time| time >= TOO_MANY.1);
     let (why, remedy) = match dead {
         DeadRows { has_autovacuum: false, count: MANY.., .. } => ("autovacuum is off".into(), "turn autovacuum on"),
         _ if !is_overdue => return None,
@@ -47,7 +43,7 @@ fn behind(scene: &Scene, dead: &DeadRows) -> Option<Attention> {
             ("its vacuum is still running".into(), "raise autovacuum_vacuum_cost_limit")
         }
         _ => {
-            let last = dead.vacuumed_at.map(|at| format!(" for {}", scene.ago(at))).unwrap_or_default();
+            let last = dead.since_vacuum.map(|time| format!(" for {}", span(time))).unwrap_or_default();
             (format!("it has not been vacuumed{last}"), "see what the autovacuum workers are busy with")
         }
     };

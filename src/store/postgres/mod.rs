@@ -86,7 +86,9 @@ impl Postgres {
         }
         let mut spare_tries = self.pool.size();
         loop {
-            let mut session = PostgresSession::new(SessionConnection::Pooled(self.pool.get().await?), options);
+            let mut pooled = self.pool.get().await?;
+            let begin = format!("{begin}{}", if options.keeps_plans { pooled.renew_plans() } else { "" });
+            let mut session = PostgresSession::new(SessionConnection::Pooled(pooled), options);
             // `BEGIN` is the test of a pooled connection. After a restart of the server, all of them are dead.
             match session.script(&begin).await {
                 Err(error @ StoreError::Driver(..)) if error.spoils_connection() && spare_tries > 0 => spare_tries -= 1,

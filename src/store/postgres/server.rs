@@ -1,6 +1,9 @@
 //! Connecting to PostgreSQL, and choosing among a URL's hosts.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
 use deadpool::managed::{self, Metrics, RecycleResult};
 use futures_util::future::BoxFuture;
@@ -20,15 +23,28 @@ use crate::{
 const IS_DIRECT: &str = "SELECT count(*) = 4 FROM pg_settings
     WHERE name IN ('application_name', 'client_encoding', 'DateStyle', 'TimeZone') AND source = 'client'";
 
+const PLANS_LAST: Duration = Duration::from_secs(1);
+
 pub struct Reached {
     pub driver: PgConnection,
     /// Those that reached its host.
     pub options: Box<HostOptions>,
     /// The session is ours alone, so it can keep prepared statements.
     pub is_direct: bool,
+    /// It has no plan from before this.
+    pub planned_at: Instant,
 }
 
 impl Reached {
+    /// The statement that drops its plans, if they are old. One that was made for an empty table is bad for a full one.
+    pub(super) fn renew_plans(&mut self) -> &'static str {
+        if !self.is_direct || self.planned_at.elapsed() < PLANS_LAST {
+            return "";
+        }
+        self.planned_at = Instant::now();
+        "; DISCARD PLANS"
+    }
+
     /// How many connections its pool may have, which has `size` now. A pooler keeps a budget of its own.
     pub(super) async fn share(&mut self, size: usize) -> usize {
         let share = if self.is_direct { budget::share(&mut self.driver, size).await } else { None };
@@ -95,7 +111,7 @@ impl PostgresServer {
         let asked = timeout(limit, sqlx::raw_sql(IS_DIRECT).fetch_one(&mut driver)).await;
         let answer = asked.map_err(|_| StoreError::Silent(limit))?;
         let is_direct = answer.and_then(|row| row.try_get(0)).unwrap_or(false);
-        Ok(Reached { driver, options, is_direct })
+        Ok(Reached { driver, options, is_direct, planned_at: Instant::now() })
     }
 
     /// For a connection outside any pool, which keeps to the budget all the same.

@@ -16,8 +16,7 @@ const FIRST_LOCK_WAIT: Duration = Duration::from_secs(5);
 /// burst, and a plan that is kept would lag it too.
 const OUR_PLANNER: &str = "SELECT set_config('enable_seqscan', 'off', true), \
     set_config('enable_bitmapscan', 'off', true), set_config('enable_hashjoin', 'off', true), \
-    set_config('enable_mergejoin', 'off', true), set_config('plan_cache_mode', 'force_custom_plan', true), \
-    set_config('jit', 'off', true)";
+    set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true)";
 
 pub const DEFAULT_PLANNER: &str = "SET LOCAL enable_seqscan TO DEFAULT; SET LOCAL enable_bitmapscan TO DEFAULT; \
     SET LOCAL enable_hashjoin TO DEFAULT; SET LOCAL enable_mergejoin TO DEFAULT; SET LOCAL plan_cache_mode TO DEFAULT;";
@@ -51,7 +50,13 @@ pub fn begin(mode: TxMode, options: TxOptions) -> String {
 
 /// What holds while no user's statement runs.
 pub fn usual(options: TxOptions) -> String {
-    let ours = |limit| format!("{OUR_PLANNER}, set_config('{IDLE_TIMEOUT}', '{}', true)", millis(limit));
+    let plans = if options.keeps_plans { "force_generic_plan" } else { "force_custom_plan" };
+    let ours = |limit| {
+        format!(
+            "{OUR_PLANNER}, set_config('plan_cache_mode', '{plans}', true), set_config('{IDLE_TIMEOUT}', '{}', true)",
+            millis(limit)
+        )
+    };
     Vec::from_iter(options.zone.map(zone).into_iter().chain(options.own_idle_limit.map(ours))).join("; ")
 }
 

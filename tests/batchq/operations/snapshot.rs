@@ -3,7 +3,7 @@
 use axum::{Router, routing::post};
 use serde_json::json;
 
-use crate::support::{Site, Web, assert_has, wait_until};
+use crate::support::{Database, Site, Web, assert_has, postgres::Server, wait_until};
 
 const REPORT: &str =
     "SET application_name = 'month-end'; BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1 FROM bq_nodes";
@@ -14,6 +14,13 @@ fn entries_read(site: &Site, index: &str) -> i64 {
         "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name <> 'month-end'";
     wait_until("batchq's connections to end", || site.database.number(others) == 1);
     site.database.number(&format!("SELECT idx_tup_read FROM pg_stat_user_indexes WHERE indexrelname = '{index}'"))
+}
+
+/// Another test's transaction would hold a snapshot too.
+fn on_a_server_of_its_own() -> (Server, Site) {
+    let server = Server::start();
+    let site = Site::on(Database::postgres(server.create_database()));
+    (server, site)
 }
 
 fn fill(site: &Site, options: &str, count: usize) {
@@ -65,7 +72,7 @@ fn an_old_record_that_becomes_ready_makes_nobody_walk_over_the_dead() {
 
 #[test]
 fn an_old_snapshot_is_named_until_it_ends() {
-    let site = Site::postgres();
+    let (_server, site) = on_a_server_of_its_own();
     site.configure("[attention]\nsnapshot_age = '2s'");
     let _node = site.serve();
     let mut report = site.database.connect();
@@ -79,7 +86,7 @@ fn an_old_snapshot_is_named_until_it_ends() {
 
 #[test]
 fn dead_rows_that_nothing_will_vacuum_need_attention() {
-    let site = Site::postgres();
+    let (_server, site) = on_a_server_of_its_own();
     let _node = site.serve();
     site.database.sql(
         "ALTER TABLE bq_tallies SET (autovacuum_enabled = false); COMMIT; BEGIN;
