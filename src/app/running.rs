@@ -128,6 +128,7 @@ impl Running {
                 service.claim_database().await?;
                 node.reload(work).await?;
             }
+            service.apply_limits();
             self.service.send_replace(service);
         }
         Ok(changes)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{UsersHandler, case_check};
+use super::{HandlerInput, UsersHandler, case_check};
 use crate::{
     config::Config,
     model::{QueueName, StubName},
@@ -28,6 +28,10 @@ pub async fn check(groups: &Arc<AccessGroups>) -> Vec<(String, Result<String>)> 
                 .in_group(group)
                 .check(payload_of(config, name))
                 .await;
+            let known = HandlerInput::shape(payload_of(config, name)).with("record", Shape::of(["key"]));
+            let warnings = queue.priority.iter().flat_map(|priority| known.lacks(priority));
+            let warnings = String::from_iter(warnings.map(|warning| format!("warning: {warning}. ")));
+            let checked = checked.map(|remark| warnings + &remark);
             lines.push((format!("queue {name}{place}"), checked));
         }
     }

@@ -17,6 +17,7 @@ const FILES_AT_ONCE: usize = 8;
 pub struct Feeder {
     name: String,
     batch_size: usize,
+    called_groups: Vec<Option<String>>,
 }
 
 impl Feeder {
@@ -26,7 +27,10 @@ impl Feeder {
         let files = flows.iter().flat_map(|(flow, _)| &flow.to).filter(|to| matches!(to.kind, TargetKind::File(_)));
         let calls_out = calls.filter(|call| call.handler.kind.calls_out()).map(|call| call.at_once).max();
         let limits = files.map(|_| FILES_AT_ONCE).chain(calls_out);
-        Self { name, batch_size: limits.fold(BATCH, usize::min) }
+        let groups =
+            flows.iter().flat_map(|(flow, group)| flow.calls().map(|call| call.access_group.as_deref().or(*group)));
+        let called_groups = groups.map(|group| group.map(Into::into)).collect();
+        Self { name, batch_size: limits.fold(BATCH, usize::min), called_groups }
     }
 }
 
@@ -34,6 +38,10 @@ impl Feeder {
 impl HandlerImpl for Feeder {
     fn batch_size(&self) -> usize {
         self.batch_size
+    }
+
+    fn called_groups(&self) -> &[Option<String>] {
+        &self.called_groups
     }
 
     /// The flow has a check of its own.

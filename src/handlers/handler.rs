@@ -5,11 +5,13 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::Value;
+use tokio::time::timeout;
 
 use super::{
     HandlerInput, JudgedAnswer, Setting,
     chain::{Chain, given},
     flow::Feeder,
+    gate::enter,
     http::Endpoint,
     jms::Producer,
     kind::HandlerImpl,
@@ -20,13 +22,16 @@ use crate::{
     config::{HandlerConfig, HandlerKind},
     engine::{
         BATCH, Claimed, EngineTx, Failure, Handler, Outcome, Work,
-        limits::{CallGate, GateAnswer, GroupLimits},
+        limits::{CallGate, GroupLimits},
     },
     model::{GROUP_UNKNOWN, QueueName, RecordKind, StubName, mask_json},
     outside::AccessGroups,
     rules::Shape,
     sandbox,
 };
+
+/// A record gives its thread up after this, for those of other access groups.
+const MAX_LIMIT_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct UsersHandler {
@@ -180,7 +185,12 @@ impl Handler for UsersHandler {
     fn batch_size(&self) -> usize {
         // These have no savepoints, and a condition that fails one record must undo that one alone.
         let undoes_all = matches!(self.config.kind, HandlerKind::Case(_) | HandlerKind::Flow(_));
-        if (undoes_all && !self.config.conditions.is_empty()) || self.is_stubbed() { 1 } else { self.kind.batch_size() }
+        if (undoes_all && !self.config.conditions.is_empty()) || self.is_stubbed() {
+            return 1;
+        }
+        // A record that has been claimed is past a stop and a priority, so it should not wait long for a limit.
+        let groups = self.kind.called_groups().iter().map(|own| own.as_deref().or(self.group.as_deref()));
+        groups.filter_map(|group| self.groups.gate(group)).map(CallGate::burst).fold(self.kind.batch_size(), usize::min)
     }
 
     fn keeps_own_time(&self) -> bool {
@@ -209,10 +219,12 @@ impl Handler for UsersHandler {
         let is_counted = self.claimed_group().is_some_and(|group| setting.group == Some(&group.name));
         let mut _permits = Vec::new();
         if let Some(gate) = self.groups.gate(setting.group).filter(|_| self.uses_limits() && !is_counted) {
-            match gate.enter(setting.records.len()).await? {
-                GateAnswer::Open(permits) => (setting.records, _permits) = (&records[..permits.len()], permits),
-                GateAnswer::Shut(until, why) => return Ok(vec![Outcome::Waits(until, why)]),
-            }
+            let entering = enter(gate, setting.records.len(), &first.transcript, || async { Ok(()) });
+            let Ok(permits) = timeout(MAX_LIMIT_WAIT, entering).await else {
+                return Ok(vec![Outcome::Waits(work.db().now() + MAX_LIMIT_WAIT, gate.waited_for())]);
+            };
+            _permits = permits?;
+            setting.records = &records[.._permits.len()];
         }
         let inputs = Vec::from_iter(setting.records.iter().map(HandlerInput::from));
         let answers = self.kind.call(setting, work, &inputs).await?;

@@ -18,6 +18,11 @@ pub trait HandlerImpl: Send + Sync {
         1
     }
 
+    /// The access groups in which it makes calls of its own. `None` stands for the one that it runs in.
+    fn called_groups(&self) -> &[Option<String>] {
+        &[]
+    }
+
     /// Whether it deals with [followers](crate::engine::Handler::followers).
     fn takes_followers(&self, _setting: Setting<'_>) -> bool {
         false

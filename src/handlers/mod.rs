@@ -7,6 +7,7 @@ mod check;
 mod command;
 mod family;
 mod flow;
+pub mod gate;
 mod handler;
 mod http;
 mod input;

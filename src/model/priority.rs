@@ -16,6 +16,14 @@ pub struct Priority(pub i64);
 impl Priority {
     pub const EXPECTED: &str = "a whole number of at most 12 digits";
 
+    /// Of a record whose own could not be worked out. It goes first, so that its failure is seen at once.
+    pub const UNKNOWN: Self = Self(MAX);
+
+    /// What it has from then on, and is shown with.
+    pub fn or_usual(self) -> Self {
+        if self == Self::UNKNOWN { Self::default() } else { self }
+    }
+
     pub fn is_usual(&self) -> bool {
         self.0 == 0
     }

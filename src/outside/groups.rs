@@ -26,15 +26,15 @@ pub struct AccessGroups {
     config: Arc<Config>,
     /// `None` is for what has no group.
     connected: BTreeMap<Option<String>, Arc<Connections>>,
+    gates: BTreeMap<String, Arc<CallGate>>,
 }
 
-crate::model::proved_once!(AccessGroups: Send + Sync { own, config, connected });
+crate::model::proved_once!(AccessGroups: Send + Sync { own, config, connected, gates });
 
 #[derive(Default)]
 struct Connections {
     database: OnceCell<Database>,
     web: Web,
-    gate: Option<CallGate>,
 }
 
 /// A database as users' statements reach it.
@@ -52,24 +52,35 @@ pub struct Database {
 
 impl AccessGroups {
     pub fn new(own: &Db, config: &Arc<Config>) -> Arc<Self> {
-        Self { own: own.clone(), config: config.clone(), connected: BTreeMap::new() }.reloaded(config)
+        Self { own: own.clone(), config: config.clone(), connected: BTreeMap::new(), gates: BTreeMap::new() }
+            .reloaded(config)
     }
 
     /// For another configuration. A group that has not changed keeps its connections.
     pub fn reloaded(&self, config: &Arc<Config>) -> Arc<Self> {
         let kept = |name: Option<String>| {
             let [old, new] = [&self.config, config].map(|config| config.access_groups.get(name.as_ref()?));
-            let limits = name.as_ref().and_then(|name| GroupLimits::of(config, name));
             let fresh = || Connections {
                 web: new.map(|group| Web::new(config, group)).unwrap_or_default(),
-                gate: limits.map(|limits| CallGate::new(&self.own, limits, config.node_timeout)),
                 ..Connections::default()
             };
             let connected = self.connected.get(&name).filter(|_| old == new).cloned().unwrap_or_else(|| fresh().into());
             (name, connected)
         };
         let connected = config.access_groups.keys().cloned().map(Some).chain([None]).map(kept).collect();
-        Arc::new(Self { own: self.own.clone(), config: config.clone(), connected })
+        let gate = |name: &String| {
+            let fresh = || Some(CallGate::new(&self.own, GroupLimits::of(config, name)?, config.node_timeout).into());
+            Some((name.clone(), self.gates.get(name).cloned().or_else(fresh)?))
+        };
+        let gates = config.access_groups.keys().filter_map(gate).collect();
+        Arc::new(Self { own: self.own.clone(), config: config.clone(), connected, gates })
+    }
+
+    /// Once a reload can no longer be refused: gives its limits to the calls of all work, old and new.
+    pub fn apply_limits(&self) {
+        for (name, gate) in &self.gates {
+            GroupLimits::of(&self.config, name).into_iter().for_each(|limits| gate.configure(limits));
+        }
     }
 
     fn connections(&self, group: Option<&str>) -> Result<&Connections> {
@@ -81,7 +92,7 @@ impl AccessGroups {
     }
 
     pub fn gate(&self, group: Option<&str>) -> Option<&CallGate> {
-        self.connections(group).ok()?.gate.as_ref()
+        self.gates.get(group?).map(Arc::as_ref)
     }
 
     pub fn config(&self) -> &Arc<Config> {

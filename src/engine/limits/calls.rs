@@ -1,74 +1,93 @@
 //! An access group's limits, for calls that no claim has counted: a flow's, and those of a record that names its group.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
-use tokio::{sync::Mutex, time::timeout};
+use tokio::time::timeout;
 
 use super::{GroupLimits, NamedLimits, Permit, Permits};
 use crate::{
     engine::cluster::tunings::Tunings,
-    model::{Limits, Time},
+    model::{LimitKind, Limits, locked},
     sandbox,
     store::{self, Db, Signal},
 };
 
 /// Their name among those who wait for a group. No queue can have it.
-const ASKER: &str = "(calls)";
+pub const CALLS: &str = "(calls)";
 const TUNINGS_LAST: Duration = Duration::from_secs(1);
-/// Then its caller looks whether the call is still wanted.
-const MAX_WAIT: Duration = Duration::from_secs(2);
 /// SQLite carries no signal of a permit to other processes.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
+/// It outlasts a reload, so that work which goes on under the old configuration keeps to the new limits.
 pub struct CallGate {
     db: Db,
-    group: GroupLimits,
     permits: Arc<Permits>,
-    /// As they were tuned at that time.
-    limits: Mutex<Option<(NamedLimits, Instant)>>,
-    /// Only the first in the process asks the database.
-    turn: Mutex<()>,
+    state: Mutex<GateState>,
+    /// Calls are served in the order in which they came, and only the first asks the database.
+    turn: tokio::sync::Mutex<()>,
 }
 
-pub enum GateAnswer {
-    /// A permit for each of the calls that may start, and for at least one.
-    Open(Vec<Permit>),
-    /// Ask again at this time. The words complete "waiting".
-    Shut(Time, String),
+struct GateState {
+    configured: GroupLimits,
+    /// With any tuning.
+    in_force: NamedLimits,
+    read_at: Option<Instant>,
+    /// The limit that has last refused a call.
+    refusing: Option<LimitKind>,
+}
+
+impl GateState {
+    fn new(configured: GroupLimits) -> Self {
+        Self { in_force: configured.under(None), configured, read_at: None, refusing: None }
+    }
 }
 
 impl CallGate {
     pub fn new(db: &Db, group: GroupLimits, node_timeout: Duration) -> Self {
-        let permits = Permits::new(db, ASKER, node_timeout);
-        Self { db: db.clone(), group, permits, limits: Mutex::default(), turn: Mutex::default() }
+        let permits = Permits::new(db, CALLS, node_timeout);
+        Self { db: db.clone(), permits, state: GateState::new(group).into(), turn: ().into() }
     }
 
-    /// Call it with no transaction open.
-    pub async fn enter(&self, wanted: usize) -> store::Result<GateAnswer> {
-        let deadline = Instant::now() + MAX_WAIT;
-        let of = self.limits().await?;
-        // A scenario's clock stands still during a call.
-        if of.limits == Limits::NONE || sandbox::is_on() {
-            return Ok(GateAnswer::Open(self.permits.count(&[of], wanted)));
-        }
-        let Ok(_turn) = timeout(MAX_WAIT, self.turn.lock()).await else {
-            return Ok(GateAnswer::Shut(self.db.now(), format!("for its turn under the limits of {}", of.name)));
-        };
+    pub fn configure(&self, group: GroupLimits) {
+        *locked(&self.state) = GateState::new(group);
+    }
+
+    /// The most calls that it lets start in about a second.
+    pub fn burst(&self) -> usize {
+        let Limits { rate, max_running } = locked(&self.state).in_force.limits;
+        max_running.into_iter().chain(rate.map(|rate| rate.ceil() as usize)).min().unwrap_or(usize::MAX)
+    }
+
+    /// The words that complete "waiting", for a call that does.
+    pub fn waited_for(&self) -> String {
+        let GateState { in_force, refusing, .. } = &*locked(&self.state);
+        refusing.and_then(|kind| in_force.waited_for(kind)).unwrap_or_else(|| format!("for {}", in_force.name))
+    }
+
+    /// Waits for a permit, and gives one for each of the calls that may start. Call it with no transaction open.
+    pub async fn enter(&self, wanted: usize) -> store::Result<Vec<Permit>> {
+        let mut _turn = None;
         loop {
+            let of = self.limits().await?;
+            // A scenario's clock stands still during a call.
+            if of.limits == Limits::NONE || sandbox::is_on() {
+                return Ok(self.permits.count(&[of], wanted));
+            } else if _turn.is_none() {
+                _turn = Some(self.turn.lock().await);
+                continue;
+            }
             let given_back = self.permits.given_back();
             let mut signals = self.db.signals();
             let (kind, until) = match self.permits.try_take(&of, wanted).await? {
-                Ok(permits) => return Ok(GateAnswer::Open(permits)),
+                Ok(permits) => return Ok(permits),
                 Err(refusal) => refusal,
             };
-            if Instant::now() > deadline {
-                return Ok(GateAnswer::Shut(until, of.waited_for(kind).unwrap_or_default()));
-            }
+            locked(&self.state).refusing = Some(kind);
             let woken =
-                async { while signals.recv().await.is_ok_and(|signal| signal != Signal::Ready(ASKER.into())) {} };
+                async { while signals.recv().await.is_ok_and(|signal| signal != Signal::Ready(CALLS.into())) {} };
             tokio::select! {
                 () = given_back => {}
                 _ = timeout(until.since(self.db.now()).min(LOOK_EVERY), woken) => {}
@@ -77,12 +96,12 @@ impl CallGate {
     }
 
     async fn limits(&self) -> store::Result<NamedLimits> {
-        let mut known = self.limits.lock().await;
-        if let Some((limits, _)) = known.as_ref().filter(|(_, at)| at.elapsed() < TUNINGS_LAST) {
-            return Ok(limits.clone());
+        if locked(&self.state).read_at.is_none_or(|at| at.elapsed() >= TUNINGS_LAST) {
+            let tunings = Tunings::read(&mut self.db.read().await?).await?;
+            let mut state = locked(&self.state);
+            state.in_force = state.configured.under(tunings.of_group(&state.configured.name));
+            state.read_at = Some(Instant::now());
         }
-        let tunings = Tunings::read(&mut self.db.read().await?).await?;
-        let limits = self.group.under(tunings.of_group(&self.group.name));
-        Ok(known.insert((limits, Instant::now())).0.clone())
+        Ok(locked(&self.state).in_force.clone())
     }
 }

@@ -9,7 +9,7 @@ mod pace;
 mod permits;
 mod usage;
 
-pub use calls::{CallGate, GateAnswer};
+pub use calls::{CALLS, CallGate};
 pub use named::{GroupLimits, NamedLimits};
 pub(in crate::engine) use pace::Pace;
 pub(in crate::engine) use permits::Allowance;

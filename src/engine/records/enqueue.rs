@@ -188,7 +188,7 @@ fn ticket(id: RecordId, to: &Destination, record: NewRecord, now: Time) -> Ticke
     let mistake = priority.as_ref().err().map(|error| format!("its priority cannot be worked out: {error}"));
     Ticket {
         id,
-        priority: record.priority.or(priority.ok().flatten()).unwrap_or_default(),
+        priority: record.priority.or(priority.unwrap_or(Some(Priority::UNKNOWN))).unwrap_or_default(),
         kind: to.kind,
         queue: to.queue.clone(),
         lane: to.lane,

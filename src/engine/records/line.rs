@@ -54,12 +54,8 @@ impl EngineTx {
                 ticket.priority = *priority;
             }
         }
-        // No priority in a line is above one that is ahead of it, so the search from its end can stop early.
-        let update = "UPDATE bq_tickets AS t SET nice = v.nice FROM @rows
-            WHERE t.queue = $1 AND t.key = v.key AND t.nice > v.nice AND t.place > coalesce((SELECT l.place FROM bq_tickets l
-                WHERE l.queue = $1 AND l.key = v.key AND l.place IS NOT NULL AND l.nice + 0 <= v.nice ORDER BY l.place DESC LIMIT 1), -2)";
-        let keys = rows!(&highest, |(key, priority)| { key: key, nice: -priority.0 });
-        self.execute(sql!(update, queue).with(keys)).await.map(drop)
+        let lower: Vec<(RecordId, i64)> = self.all(below(queue, &highest)).await?;
+        self.execute(rows!(lower, |(id, nice)| { id: id, nice: nice }).update("bq_tickets", 1)).await.map(drop)
     }
 
     /// Where the tickets include the ones whose turn it was, there are no other leaders to look for.
@@ -128,6 +124,15 @@ pub(in crate::engine) fn unpark_in_order(queue: &QueueName, ids: &BTreeSet<Recor
         WHERE id = p.parked AND p.leader <= place AND state || '' = 'parked'
             AND requeue_id IS NULL AND run_at IS NULL AND cause IS NULL RETURNING id, kind, state";
     sql!(update, queue, ids.len(), now).with(rows!(ids, |id| { id: id }))
+}
+
+/// The records in these keys' lines that have a lower priority. None in a line is above one that is ahead of it, so the
+/// search from its end can stop early.
+pub(in crate::engine) fn below(queue: &QueueName, keys: &BTreeMap<String, Priority>) -> Sql {
+    let select = "SELECT t.id, v.nice FROM @rows CROSS JOIN bq_tickets t
+        WHERE t.queue = $1 AND t.key = v.key AND t.nice + 0 > v.nice AND t.place > coalesce((SELECT l.place FROM bq_tickets l
+            WHERE l.queue = $1 AND l.key = v.key AND l.place IS NOT NULL AND l.nice + 0 <= v.nice ORDER BY l.place DESC LIMIT 1), -2)";
+    sql!(select, queue).with(rows!(keys, |(key, priority)| { key: key, nice: -priority.0 }))
 }
 
 pub(in crate::engine) fn behind(queue: &QueueName, keys: &LineStarts, max: usize, dialect: Dialect) -> Sql {

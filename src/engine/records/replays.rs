@@ -34,7 +34,7 @@ pub(super) async fn make(tx: &mut EngineTx, mut originals: &[Ticket], same_key: 
                 let Ticket { id, key, kind, edits, priority, .. } = &original.ticket;
                 NewRecord {
                     start: Start::Parked,
-                    priority: priority.if_set(),
+                    priority: priority.or_usual().if_set(),
                     came_from: Some(*id),
                     replay: Some(if same_key { Replay::SameKey(*id, *edits) } else { Replay::NewKey }),
                     // Any other kind of case counts its records against its rows.

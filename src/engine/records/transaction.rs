@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use super::ticket::StoredTicket;
 use crate::{
     engine::{Ticket, cases::signals, counters::ledger::Ledger},
-    model::{QueueName, RecordKind, RequeueId, State},
+    model::{Priority, QueueName, RecordKind, RequeueId, State},
     store::{self, Db, Lock, Signal, StoreError, Tx, rows, sql},
 };
 
@@ -91,7 +91,7 @@ impl EngineTx {
             "UPDATE bq_tickets AS t SET place = v.place, state = v.state, run_at = v.run_at, attempts = v.attempts,
                 tries = v.tries, crashes = v.crashes, claim = NULL, reach = NULL, cancel = NULL, cause = v.cause, error = v.error, note = v.note,
                 after_case = v.after_case, requeue_id = v.requeue_id, updated_at = $1,
-                nice = CASE WHEN v.nice < t.nice THEN v.nice ELSE t.nice END,
+                nice = CASE WHEN v.nice < t.nice OR t.nice = $2 THEN v.nice ELSE t.nice END,
                 rejoined = CASE WHEN t.place IS NULL AND v.place IS NOT NULL THEN 1 ELSE t.rejoined END,
                 result = CASE WHEN v.claim IS NULL AND v.attempts = t.attempts THEN t.result ELSE v.result END
             FROM @rows WHERE t.id = v.id AND t.state || '' = v.was AND coalesce(t.claim, 0) = coalesce(v.claim, 0)
@@ -104,7 +104,7 @@ impl EngineTx {
             after_case: t.after_case, requeue_id: t.requeue, result: t.result.as_ref().map(|result| &result.kept),
             nice: -t.priority.0, read_at: is_unclaimed(stored).then_some(t.updated_at),
         });
-        if self.tx.execute(sql!(update, now).with(rows)).await? != changed.len() {
+        if self.tx.execute(sql!(update, now, -Priority::UNKNOWN.0).with(rows)).await? != changed.len() {
             return Err(Stale.into());
         }
         let is_news = |(t, stored): &&(&Ticket, &StoredTicket)| {

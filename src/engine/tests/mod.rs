@@ -35,8 +35,8 @@ use super::{
     *,
 };
 use crate::{
-    model::{AuditId, DAY, RecordId, RecordKind, RequeueId, State},
-    store::{Db, rows, sql, testing::on_both_databases},
+    model::{AuditId, DAY, Priority, RecordId, RecordKind, RequeueId, State},
+    store::{Db, Dialect, rows, sql, testing::on_both_databases},
 };
 
 const QUEUE: &str = "q";
@@ -237,6 +237,13 @@ async fn the_claim_and_the_promotion_read_the_front_of_an_index(db: Db) {
     let groups = [((&lane.queue, 0, State::Ready), IdRanges::all())].into();
     db.assert_uses("bq_tickets_by_state", locate::statement(&groups, 10, db.dialect())).await;
     let keys = [("k3".to_owned(), 1)].into();
+    let urgent = [("k3".to_owned(), Priority(1)), ("k6".to_owned(), Priority(2))].into();
+    let by_key = if db.dialect() == Dialect::Sqlite {
+        "t USING INDEX bq_tickets_in_line (queue=? AND key=?"
+    } else {
+        "in_line on bq_tickets t"
+    };
+    db.assert_uses(by_key, line::below(&lane.queue, &urgent)).await;
     db.assert_uses("bq_tickets_rejoined", line::fronts(&lane.queue, &keys, false)).await;
     let deadlines = failures::key_deadlines(&QUEUE.into(), RecordKind::Visa, &[("k4".into(), None)]);
     db.assert_uses("bq_tickets_failed_by_key", deadlines).await;

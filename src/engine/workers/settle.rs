@@ -113,6 +113,7 @@ fn fail(ticket: &mut Ticket, failure: &Failure, policy: &Policy, excused: bool, 
     let error = storable(&failure.error);
     ticket.attempts += 1;
     ticket.tries += u32::from(!excused);
+    ticket.priority = ticket.priority.or_usual();
     ticket.note = None;
     (ticket.cause, ticket.error) = (Some(failure.cause.clone()), Some(error.clone()));
     if failure.is_final || (ticket.tries >= policy.max_attempts && !excused) {

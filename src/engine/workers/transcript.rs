@@ -49,6 +49,8 @@ struct TranscriptState {
     is_published: bool,
 }
 
+const DONE: &str = "done with ";
+
 impl Transcript {
     pub fn new(record: RecordId, claim: i64, attempt: i64, started_at: Time) -> Self {
         Self { record: Some(record), claim, attempt, started_at, state: Mutex::default() }
@@ -67,6 +69,16 @@ impl Transcript {
     /// Names the process or the request that is under way.
     pub fn doing(self: &Arc<Self>, what: String) {
         self.change(|state| state.doing = what);
+    }
+
+    /// For a call that is over while its record goes on.
+    pub fn end_doing(&self) {
+        if let Some(state) =
+            locked(&self.state).as_mut().filter(|state| !state.doing.is_empty() && !state.doing.starts_with(DONE))
+        {
+            state.doing.insert_str(0, DONE);
+            state.has_news = true;
+        }
     }
 
     /// For one stream of output, in which these are to be hidden.

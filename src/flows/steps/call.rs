@@ -11,17 +11,14 @@ use serde_json::Value;
 
 use crate::{
     config::{CallStep, HandlerKind},
-    engine::{
-        BATCH, Failure, Handler, Outcome, Policy, Stale, Work,
-        limits::{GateAnswer, Permit},
-    },
+    engine::{BATCH, Failure, Handler, Outcome, Policy, Stale, Transcript, Work, limits::Permit},
     flows::{
         case,
         identity::{StepId, is_same_input},
         journal::{self, Effect, Journal, JournalEntry},
         row::{AddedFields, Fate, FlowRow, RowContext, rejected},
     },
-    handlers::{HandlerInput, JudgedAnswer, UsersHandler},
+    handlers::{HandlerInput, JudgedAnswer, UsersHandler, gate},
     model::{Backoff, CONDITION_ERROR, DAY, RowName, RowSource, StubName, locked},
     outside::AccessGroups,
     sandbox::sleep,
@@ -243,12 +240,17 @@ impl<'a> CallRound<'a> {
     /// Gives the fates of the first few, or of none if there were several and they failed together.
     async fn attempt(&self, asked: &[Asked], earlier: i64) -> Result<Vec<Fate>> {
         let Self { call, context, .. } = self;
-        let permits = self.wait_for_turn(asked).await?;
+        let transcript =
+            asked.first().map(|first| self.work.transcript(context.origins[first.at].id)).unwrap_or_default();
+        let permits = self.wait_for_turn(asked, &transcript).await?;
         let asked = &asked[..permits.as_ref().map_or(asked.len(), Vec::len)];
         let usual = if context.is_live() { self.work.timeout() } else { Policy::USERS.timeout };
         let mut work = self.work.apart(call.config.timeout.unwrap_or(usual));
         let inputs = asked.iter().map(|asked| asked.input(context, earlier));
         let answers = call.handler.call(&mut work, &Vec::from_iter(inputs)).await;
+        if permits.is_some() && context.is_live() {
+            transcript.end_doing();
+        }
         drop(permits);
         let answers = match answers {
             Ok(answers) => answers,
@@ -274,23 +276,18 @@ impl<'a> CallRound<'a> {
     }
 
     /// Returns when the access group's limits let the first few start, and the run still wants them.
-    async fn wait_for_turn(&self, asked: &[Asked]) -> Result<Option<Vec<Permit>>> {
-        loop {
-            let answer = match self.call.handler.gate() {
-                Some(gate) => Some(gate.enter(asked.len()).await?),
-                None => None,
-            };
+    async fn wait_for_turn(&self, asked: &[Asked], transcript: &Arc<Transcript>) -> Result<Option<Vec<Permit>>> {
+        let confirm = || async {
             if let RowSource::Run { case, .. } = self.source {
                 case::confirm(self.work.db(), case, self.context.attempt).await?;
             }
-            match (answer, asked.first()) {
-                (Some(GateAnswer::Open(permits)), _) => return Ok(Some(permits)),
-                (Some(GateAnswer::Shut(_, why)), Some(first)) => {
-                    self.work.transcript(self.context.origins[first.at].id).doing(format!("waiting {why}"))
-                }
-                _ => return Ok(None),
-            }
-        }
+            Ok(())
+        };
+        let permits = match self.call.handler.gate() {
+            Some(gate) => Some(gate::enter(gate, asked.len(), transcript, confirm).await?),
+            None => None,
+        };
+        confirm().await.map(|()| permits)
     }
 
     /// What the journal is to have of an attempt, and what becomes of its row.

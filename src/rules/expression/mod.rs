@@ -90,8 +90,10 @@ impl Expression {
     }
 
     pub fn priority(&self, scope: &Scope) -> Result<Priority, ExpressionError> {
-        let priority = self.value(scope)?.as_number().and_then(|number| number.as_str().parse().ok());
-        priority.ok_or_else(|| self.error(format!("a priority is {}", Priority::EXPECTED)))
+        let value = self.value(scope)?;
+        let priority = value.as_number().and_then(|number| number.as_str().parse().ok());
+        let hint = if value.is_string() { ", and this is text; number() reads it" } else { "" };
+        priority.ok_or_else(|| self.error(format!("a priority is {}{hint}", Priority::EXPECTED)))
     }
 
     pub fn error(&self, problem: impl ToString) -> ExpressionError {

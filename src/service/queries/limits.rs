@@ -7,9 +7,10 @@ use anyhow::Result;
 use crate::{
     engine::{
         cluster::tunings::Tunings,
-        limits::{GroupLimits, NamedLimits, Usage},
+        counters::tallies,
+        limits::{CALLS, GroupLimits, NamedLimits, Usage},
     },
-    model::{GroupUse, Limits, QueueName},
+    model::{GroupUse, Limits, QueueName, State},
     service::Service,
     store::Tx,
 };
@@ -23,14 +24,22 @@ impl Service {
         groups.map(|group| group.under(tunings.of_group(&group.name))).collect()
     }
 
+    /// See [`AccessGroups::apply_limits`](crate::outside::AccessGroups::apply_limits).
+    pub fn apply_limits(&self) {
+        self.groups.apply_limits();
+    }
+
     pub async fn group_uses(&self, tx: &mut Tx) -> Result<Vec<GroupUse>> {
         let tunings = Tunings::read(tx).await?;
         let all = self.group_limits(&tunings);
         let usages = Usage::read(tx, &all).await?;
         let now = tx.now();
+        // A queue asks before it knows whether it has any work.
+        let ready = tallies::in_state(tx, State::Ready).await?;
+        let has_work = |asker: &str| asker == CALLS || ready.iter().any(|tally| tally.queue.as_str() == asker);
         let view = |((name, of), usage): ((&String, NamedLimits), Usage)| {
             let tuning = tunings.of_group(name).cloned();
-            let refused = usage.refusals(now).filter(|(_, kind)| of.waited_for(*kind).is_some());
+            let refused = usage.refusals(now).filter(|(asker, kind)| has_work(asker) && of.waited_for(*kind).is_some());
             let mut waiting = Vec::from_iter(refused.map(|(asker, _)| asker.to_owned()));
             waiting.sort();
             waiting.dedup();

@@ -195,7 +195,7 @@ fn view(waiting: Option<String>, row: StoredRecord, page: Option<i64>, mark: Opt
         kind: ticket.kind,
         queue: ticket.queue,
         state: ticket.state,
-        priority: ticket.priority,
+        priority: ticket.priority.or_usual(),
         attempts: ticket.attempts,
         edits: ticket.edits,
         cause: ticket.cause,

@@ -62,7 +62,10 @@ impl Service {
                 .filter(|spec| spec.name == ticket.queue)
                 .filter_map(|spec| spec.policy.as_ref());
             let usual = times.of(&ticket.queue, Measure::Running).and_then(Histogram::summary);
-            let doing = match (told.remove(&ticket.id), defined.get(&lane).cloned().unwrap_or_default()) {
+            let doing = match (
+                told.remove(&ticket.id).filter(|told| !told.is_empty()),
+                defined.get(&lane).cloned().unwrap_or_default(),
+            ) {
                 _ if !node.is_some_and(|node| node.alive) => "its node has died; another will take it back".into(),
                 (Some(told), defined) if is_step => format!("{defined}: {told}"),
                 (Some(told), _) => told,

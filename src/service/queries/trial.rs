@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
 use crate::{
-    engine::{Failure, NewRecord, Policy, Work},
+    engine::{Failure, NewRecord, Policy, PriorityRule, Work},
     files::{Columns, FileTable, Input},
     flows::read_through,
     handlers::{HandlerInput, UsersHandler},
@@ -66,9 +66,15 @@ impl Service {
         let input = HandlerInput { key: record.key.as_deref(), ..HandlerInput::new(RecordId(0), &record.payload) };
         let handler = UsersHandler::new(&self.groups, &handler, StubName::of("queues", name))
             .in_group(queue.access_group.as_deref());
-        handler.show(input).map_err(|error| match error.downcast::<Failure>() {
+        let mut shown = handler.show(input).map_err(|error| match error.downcast::<Failure>() {
             Ok(failure) => anyhow!("the record would fail with {}: {failure}", failure.cause),
             Err(other) => other,
-        })
+        })?;
+        if let (Some(rule), Some(fields)) = (PriorityRule::of(&self.config, name), shown.as_object_mut()) {
+            let priority =
+                rule.apply(input.key, input.payload, self.db.now()).context("its priority cannot be worked out")?;
+            fields.insert("priority".into(), priority.0.into());
+        }
+        Ok(shown)
     }
 }

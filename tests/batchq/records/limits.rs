@@ -18,6 +18,8 @@ on_both_databases!(
     a_groups_rate_is_shared_and_tuned,
     a_record_counts_against_the_group_that_it_names,
     a_node_that_stops_gives_its_permits_back,
+    a_run_that_is_going_keeps_to_a_reloaded_limit,
+    a_flows_thread_takes_no_more_records_than_the_limit_lets_through,
 );
 
 /// A service that counts its calls, and keeps them waiting while it is shut.
@@ -163,4 +165,39 @@ fn a_node_that_stops_gives_its_permits_back(site: Site) {
     assert_eq!(site.json("access-group list")["running"], 1);
     node.stop();
     assert_eq!(site.json("access-group list")["running"], 0);
+}
+
+fn a_run_that_is_going_keeps_to_a_reloaded_limit(site: Site) {
+    let (web, core) = Core::start(true);
+    let settings = |max| {
+        format!(
+            "[access_groups.core]\nmax_running = {max}\n[flows.F]\naccess_group = 'core'\n\
+             select = 'WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 30) SELECT i FROM n'\n\
+             steps = [{{ call = {{ http = '{}/call' }} }}]",
+            web.url
+        )
+    };
+    site.configure(&settings(1));
+    let _node = site.serve();
+    site.ok("flow run F");
+    wait_until("a call to wait", || site.ok("running --json").contains("max_running of 1"));
+    site.configure(&settings(3));
+    site.ok("reload --yes");
+    wait_until("three calls", || core.now.load(SeqCst) == 3);
+    core.is_shut.store(false, SeqCst);
+    wait_until("all of them", || core.count("call") == 30);
+    assert_eq!(core.most.load(SeqCst), 3);
+}
+
+fn a_flows_thread_takes_no_more_records_than_the_limit_lets_through(site: Site) {
+    let (web, core) = Core::start(true);
+    site.configure(&format!(
+        "[access_groups.core]\nmax_running = 2\n[queues.q]\nhandler = {{ flow = 'F' }}\naccess_group = 'core'\n\
+         [flows.F]\nsteps = [{{ call = {{ http = '{}/call' }} }}]",
+        web.url
+    ));
+    site.add_lines("q", "{}\n".repeat(20)).wait();
+    let _node = site.serve();
+    wait_until("two calls", || core.now.load(SeqCst) == 2);
+    assert_eq!(site.list("record list --status In-progress").len(), 2);
 }

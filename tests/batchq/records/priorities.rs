@@ -11,6 +11,7 @@ on_both_databases!(
     an_urgent_record_passes_a_backlog_that_is_being_worked,
     a_low_record_is_not_starved,
     a_priority_that_cannot_be_worked_out_is_refused_or_fails_at_its_turn,
+    a_record_without_a_priority_fails_ahead_of_the_backlog_and_is_retried_behind_it,
     the_work_list_has_the_highest_priority_first,
 );
 
@@ -91,6 +92,8 @@ fn a_priority_that_cannot_be_worked_out_is_refused_or_fails_at_its_turn(site: Si
     ));
     assert_has(site.fails(1, "queue add q {}"), &["its priority cannot be worked out"]);
     assert_has(site.fails(1, r#"queue add q {"payload":{"level":1.5}}"#), &["a whole number"]);
+    assert_has(site.fails(1, r#"queue try q {"payload":{"level":"7"}}"#), &["this is text"]);
+    assert_eq!(site.json(r#"queue try q {"payload":{"level":7}}"#)["priority"], 7);
     site.add_lines("first --key k", "{\"name\":\"A\"}\n{\"name\":\"B\",\"level\":1}").wait();
     site.drain();
     assert_eq!(site.outcomes()[2..], ["Error - Retry limit exceeded expression-error 1", "New - 0"]);
@@ -112,4 +115,21 @@ fn the_work_list_has_the_highest_priority_first(site: Site) {
     for list in ["work list", "work list --basket clerks", "work list --limit 4"] {
         assert_eq!(Vec::from_iter(site.list(list).iter().map(|item| item["priority"].clone())), [7, 3, 0, -2]);
     }
+}
+
+fn a_record_without_a_priority_fails_ahead_of_the_backlog_and_is_retried_behind_it(site: Site) {
+    site.configure(&format!(
+        "[queues.q]\n{NOTE}\npriority = 'level'\nrate = 0.001\n[queues.first]\nhandler = {{ sql = 'SELECT 1' }}\non_completed = 'q'"
+    ));
+    add(&site, "q", &[("A", "", 3), ("B", "", 0)]);
+    site.ok("queue stop q");
+    site.ok("queue add first \"C\"");
+    site.drain();
+    site.ok("queue reactivate q");
+    let _node = site.serve();
+    site.needs_attention(&["failed-records", "expression-error"]);
+    site.ok("record retry 4 --yes");
+    site.ok("queue tune q --rate 0 --for 1h");
+    site.wait_for_records(4, "Completed");
+    assert_eq!(ran(&site), "ABC");
 }
