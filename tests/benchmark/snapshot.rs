@@ -79,6 +79,6 @@ pub fn beside_a_report(backend: Backend, rounds: usize) {
     add(&site, "", 1000);
     let median = |time: &dyn Fn()| percentile((0..9).map(|_| rig::seconds(time) * 1000.0).collect(), 50);
     record(backend, "Beside a report, status", "ms", median(&|| drop(site.run("status"))), 100.0);
-    let first_frame = || drop(Console::open(&site, &["--attach"]).showing("has held a snapshot"));
+    let first_frame = || drop(Console::open(&site, &["--attach"]).showing("connection "));
     record(backend, "Beside a report, the console's first frame", "ms", median(&first_frame), 100.0);
 }

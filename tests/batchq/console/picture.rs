@@ -34,7 +34,7 @@ fn the_demo_fills_every_pane_of_the_first_screen() {
     draw(console.press(":map\r").shows("└─▶ queue payouts").shows("the worst").shows("Definition of"), "map.svg");
     console.press("r").shows("ST-1").press("l").shows("printer P2 is busy");
     console.press(":tonight\r").shows("late").shows("schedule interest");
-    console.press(":RF-1\r").shows("t trace").press("t").shows("refunds.csv line");
+    console.press(":RF-1\r").shows("The story of RF-1").shows("run payouts").press("t").shows("refunds.csv line");
 }
 
 fn colour(colour: Color, default: &'static str) -> &'static str {

@@ -27,7 +27,13 @@ fn a_shift_is_worked_without_leaving_the_console(site: Site) {
 
     // What hangs, and why?
     console.press("r").shows("ST-1").shows("process ").press("l").shows("card ****1111 is waiting");
-    console.shows("Running › Output of record 1").confirm("X", "key ST-1").shows("Cancelled").shows("is waiting");
+    console
+        .shows("Running › Output of record 1")
+        .shows("X cancel")
+        .shows("Attempt 1, ")
+        .confirm("X", "key ST-1")
+        .shows("Cancelled")
+        .shows("is waiting");
     console.press(":nodes\r").shows("l log").press("l").shows("has started");
 
     // What will be late is given a higher rate.

@@ -78,7 +78,7 @@ fn a_tuning_that_makes_no_sense_is_refused() {
     for (arguments, why) in [
         ("print --threads 0 --for 1h", "from 1 to"),
         ("print --rate NaN --for 1h", "the rate must be"),
-        ("print --for 1h", "give the threads, the rate, or both"),
+        ("print --for 1h", "give the threads, the rate or max-running"),
         ("print --threads 2 --for 8d", "7d at most"),
         ("print --reset", "is not tuned"),
         ("nothing --threads 2 --for 1h", "there is no queue nothing"),
