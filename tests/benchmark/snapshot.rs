@@ -1,6 +1,6 @@
 //! Each kind of handler beside a long report, which keeps PostgreSQL from removing dead rows.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
@@ -77,8 +77,12 @@ pub fn beside_a_report(backend: Backend, rounds: usize) {
     }
     site.ok("queue stop work");
     add(&site, "", 1000);
-    let median = |time: &dyn Fn()| percentile((0..9).map(|_| rig::seconds(time) * 1000.0).collect(), 50);
-    record(backend, "Beside a report, status", "ms", median(&|| drop(site.run("status"))), 100.0);
-    let first_frame = || drop(Console::open(&site, &["--attach"]).showing("connection "));
+    let median = |time: &dyn Fn() -> f64| percentile((0..9).map(|_| time() * 1000.0).collect(), 50);
+    record(backend, "Beside a report, status", "ms", median(&|| rig::seconds(|| drop(site.run("status")))), 100.0);
+    let first_frame = || {
+        let start = Instant::now();
+        let _console = Console::open(&site, &["--attach"]).showing("connection ");
+        start.elapsed().as_secs_f64()
+    };
     record(backend, "Beside a report, the console's first frame", "ms", median(&first_frame), 100.0);
 }
